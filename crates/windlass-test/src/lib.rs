@@ -1,0 +1,1 @@
+//! Test Kubernetes operators against a real or an in-memory API server.

@@ -1,0 +1,1 @@
+//! Kubernetes objects from the bytes that an API server sends.
