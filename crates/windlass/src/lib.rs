@@ -1,1 +1,6 @@
 //! Kubernetes' controller-runtime, for Rust.
+
+mod health;
+mod metrics;
+
+pub use metrics::{Counter, FloatGauge, Gauge, Histogram, Metrics};

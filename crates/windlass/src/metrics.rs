@@ -1,0 +1,269 @@
+//! The metrics of one manager.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
+use prometheus_client::metrics::{MetricType, counter, gauge, histogram};
+use prometheus_client::registry::Registry;
+
+/// A count that only grows. Clones share the value.
+pub type Counter = counter::Counter;
+/// A whole number that goes up and down. Clones share the value.
+pub type Gauge = gauge::Gauge;
+/// A fractional number that goes up and down. Clones share the value.
+pub type FloatGauge = gauge::Gauge<f64, AtomicU64>;
+/// A distribution over fixed buckets. Clones share the observations.
+pub type Histogram = histogram::Histogram;
+
+pub(crate) type FloatCounter = counter::Counter<f64, AtomicU64>;
+
+/// The registry behind a manager's `/metrics`. Clones share it.
+///
+/// Each method returns the series with that name and those labels, creating it on first use. The
+/// lookup takes a lock and allocates, so hot code should keep the handle.
+///
+/// A series that would spoil the whole scrape (an invalid name, or a name already taken by another
+/// type of metric) is logged as an error and left out. Its handle still works.
+///
+/// ```
+/// let metrics = windlass::Metrics::default();
+/// metrics.counter("backups_total", "Backups taken", &[("tier", "gold")]).inc();
+/// assert!(metrics.render().contains(r#"backups_total{tier="gold"} 1"#));
+/// ```
+#[derive(Clone, Default)]
+pub struct Metrics {
+    families: Arc<Families>,
+    refreshers: Arc<Mutex<Vec<Refresher>>>,
+}
+
+type Refresher = Arc<dyn Fn() -> bool + Send + Sync>;
+type Labels = Vec<(&'static str, String)>;
+
+#[derive(Debug, Default)]
+struct Families(Mutex<BTreeMap<&'static str, Family>>);
+
+#[derive(Debug)]
+struct Family {
+    help: String,
+    metric_type: MetricType,
+    series: BTreeMap<Labels, Box<dyn Series>>,
+}
+
+trait Series: EncodeMetric + std::any::Any + fmt::Debug + Send {}
+impl<T: EncodeMetric + std::any::Any + fmt::Debug + Send> Series for T {}
+
+impl Metrics {
+    /// A counter. It is exported with the suffix `_total`, whether or not `name` has it.
+    pub fn counter(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        labels: &[(&'static str, &str)],
+    ) -> Counter {
+        self.series(name, help, labels, Counter::default())
+    }
+
+    /// A gauge of whole numbers.
+    pub fn gauge(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        labels: &[(&'static str, &str)],
+    ) -> Gauge {
+        self.series(name, help, labels, Gauge::default())
+    }
+
+    /// A gauge of fractional numbers.
+    pub fn float_gauge(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        labels: &[(&'static str, &str)],
+    ) -> FloatGauge {
+        self.series(name, help, labels, FloatGauge::default())
+    }
+
+    /// A histogram whose buckets have the given upper bounds, in ascending order.
+    pub fn histogram(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        labels: &[(&'static str, &str)],
+        buckets: &'static [f64],
+    ) -> Histogram {
+        self.series(name, help, labels, Histogram::new(buckets.iter().copied()))
+    }
+
+    pub(crate) fn float_counter(&self, name: &'static str, help: &'static str) -> FloatCounter {
+        self.series(name, help, &[], FloatCounter::default())
+    }
+
+    /// Runs `refresh` before each scrape until it returns false, for values that are cheaper to
+    /// read on demand than to keep current. It may use the registry.
+    pub(crate) fn before_scrape(&self, refresh: impl Fn() -> bool + Send + Sync + 'static) {
+        self.refreshers.lock().push(Arc::new(refresh));
+    }
+
+    /// Drops every series whose `label` has this `value`.
+    pub(crate) fn remove(&self, label: &'static str, value: &str) {
+        self.families.0.lock().retain(|_, family| {
+            family
+                .series
+                .retain(|labels, _| !labels.iter().any(|(l, v)| *l == label && v == value));
+            !family.series.is_empty()
+        });
+    }
+
+    /// Every series, in the OpenMetrics text format.
+    pub fn render(&self) -> String {
+        let refreshers = self.refreshers.lock().clone();
+        for finished in refreshers.iter().filter(|refresh| !refresh()) {
+            self.refreshers.lock().retain(|kept| !Arc::ptr_eq(kept, finished));
+        }
+        let mut registry = Registry::default();
+        registry.register_collector(Box::new(self.families.clone()));
+        let mut page = String::new();
+        text::encode(&mut page, &registry).expect("writing to a String cannot fail");
+        page
+    }
+
+    fn series<M: Series + Clone>(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        labels: &[(&'static str, &str)],
+        fresh: M,
+    ) -> M {
+        self.families.get_or_insert(name, help, labels, &fresh).unwrap_or_else(|problem| {
+            tracing::error!(metric = name, "Metric is not exported: {problem}");
+            fresh
+        })
+    }
+}
+
+impl fmt::Debug for Metrics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Metrics").finish_non_exhaustive()
+    }
+}
+
+impl Families {
+    fn get_or_insert<M: Series + Clone>(
+        &self,
+        name: &'static str,
+        help: &'static str,
+        labels: &[(&'static str, &str)],
+        fresh: &M,
+    ) -> Result<M, &'static str> {
+        const TAKEN: &str = "another type of metric has this name";
+
+        let mut labels: Labels = labels.iter().map(|&(l, v)| (l, v.to_owned())).collect();
+        labels.sort_unstable();
+        if !is_identifier(name, b"_:") || !labels.iter().all(|(l, _)| is_identifier(l, b"_")) {
+            return Err("names take letters, digits and underscores, and start with no digit");
+        }
+        if labels.windows(2).any(|pair| pair[0].0 == pair[1].0) {
+            return Err("a label is given twice");
+        }
+        let metric_type = fresh.metric_type();
+        // The encoder appends the suffix to every counter.
+        let name = match metric_type {
+            MetricType::Counter => name.strip_suffix("_total").unwrap_or(name),
+            _ => name,
+        };
+
+        let mut families = self.0.lock();
+        let family = families.entry(name).or_insert_with(|| Family {
+            // The encoder escapes label values, but not help.
+            help: help.replace('\\', r"\\").replace('\n', r"\n").replace('"', r#"\""#),
+            metric_type,
+            series: BTreeMap::new(),
+        });
+        if family.metric_type.as_str() != metric_type.as_str() {
+            return Err(TAKEN);
+        }
+        let series: &dyn std::any::Any =
+            &**family.series.entry(labels).or_insert_with(|| Box::new(fresh.clone()));
+        series.downcast_ref().cloned().ok_or(TAKEN)
+    }
+}
+
+impl Collector for Families {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for (name, family) in self.0.lock().iter() {
+            let mut encoder =
+                encoder.encode_descriptor(name, &family.help, None, family.metric_type)?;
+            for (labels, series) in &family.series {
+                series.encode(encoder.encode_family(labels)?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_identifier(name: &str, punctuation: &[u8]) -> bool {
+    name.bytes().next().is_some_and(|first| !first.is_ascii_digit())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_series_is_shared_whatever_the_order_of_its_labels() {
+        let metrics = Metrics::default();
+        metrics.counter("jobs_total", "Jobs", &[("a", "1"), ("b", "2")]).inc();
+        metrics.counter("jobs_total", "Jobs", &[("b", "2"), ("a", "1")]).inc();
+        metrics.gauge("depth", "Depth", &[]).set(3);
+        let page = metrics.render();
+        assert!(page.contains("\njobs_total{a=\"1\",b=\"2\"} 2\n"), "{page}");
+        assert!(page.contains("\ndepth 3\n"), "{page}");
+    }
+
+    #[test]
+    fn label_values_and_help_stay_on_their_line() {
+        let metrics = Metrics::default();
+        metrics.gauge("odd", "two\nlines", &[("name", "a\"b\\c\nd")]).set(1);
+        let page = metrics.render();
+        assert!(page.contains(r#"odd{name="a\"b\\c\nd"} 1"#), "{page}");
+        assert!(page.contains(r"# HELP odd two\nlines"), "{page}");
+    }
+
+    #[test]
+    fn a_series_that_would_spoil_the_scrape_is_left_out() {
+        let metrics = Metrics::default();
+        metrics.gauge("taken", "First", &[]).set(1);
+        let clean = metrics.render();
+        metrics.histogram("taken", "Second", &[("a", "b")], &[1.0]).observe(1.0);
+        metrics.gauge("no spaces", "Bad name", &[]).set(1);
+        metrics.gauge("fine", "Bad label", &[("1st", "x")]).set(1);
+        metrics.gauge("fine", "Repeated label", &[("a", "x"), ("a", "y")]).set(1);
+        assert_eq!(metrics.render(), clean);
+    }
+
+    #[test]
+    fn a_refresher_runs_until_it_says_so() {
+        let metrics = Metrics::default();
+        let scrapes = metrics.gauge("scrapes", "Scrapes", &[]);
+        metrics.before_scrape(move || scrapes.inc() < 1);
+        for expected in ["scrapes 1", "scrapes 2", "scrapes 2"] {
+            assert!(metrics.render().contains(expected));
+        }
+    }
+
+    #[test]
+    fn series_are_removed_by_label() {
+        let metrics = Metrics::default();
+        metrics.gauge("workers", "Workers", &[("controller", "gone")]);
+        metrics.gauge("workers", "Workers", &[("controller", "kept")]);
+        metrics.remove("controller", "gone");
+        let page = metrics.render();
+        assert!(page.contains("kept") && !page.contains("gone"), "{page}");
+    }
+}
