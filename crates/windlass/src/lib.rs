@@ -1,6 +1,8 @@
 //! Kubernetes' controller-runtime, for Rust.
 
+mod error;
 mod health;
 mod metrics;
 
+pub use error::{Error, ErrorKind, Result};
 pub use metrics::{Counter, FloatGauge, Gauge, Histogram, Metrics};

@@ -1,0 +1,128 @@
+//! A `Status` in words, less the object content that the server quotes in it.
+//!
+//! Validation errors repeat the value that they refuse. For a patch that does not decode, that value is the whole
+//! patched object, a Secret's data included.
+
+use kube::core::Status;
+
+/// What the server writes in front of a value.
+const BEFORE_VALUE: [&str; 5] =
+    ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", "Not found: ", ", got &"];
+
+pub(super) fn describe(status: &Status) -> String {
+    let causes = status.details.as_ref().map_or(&[][..], |details| &details.causes);
+    let text = match status.message.split_once(" is invalid: ") {
+        // Cause by cause, since one of them may end in a diff of the object, on lines of its own.
+        Some((object, _)) if !causes.is_empty() => {
+            let causes: Vec<_> = causes
+                .iter()
+                .map(|cause| {
+                    format!(
+                        "{}: {}",
+                        cause.field,
+                        without_values(cause.message.lines().next().unwrap_or(""))
+                    )
+                })
+                .collect();
+            format!("{object} is invalid: {}", causes.join("; "))
+        }
+        _ => without_values(status.message.trim()),
+    };
+    let reason = match status.reason.as_str() {
+        "" => http::StatusCode::from_u16(status.code)
+            .ok()
+            .and_then(|code| code.canonical_reason())
+            .unwrap_or("Failure"),
+        reason => reason,
+    };
+    if text.is_empty() {
+        format!("{} {reason}", status.code)
+    } else {
+        format!("{text} ({} {reason})", status.code)
+    }
+}
+
+fn without_values(message: &str) -> String {
+    let mut kept = String::new();
+    let mut rest = message;
+    let mut chars = rest.chars();
+    while let Some(next) = chars.next() {
+        match BEFORE_VALUE.iter().find(|marker| rest.starts_with(**marker)) {
+            Some(marker) => {
+                let (value, after) = split_value(&rest[marker.len()..]);
+                // A number or a flag gives nothing away, and is often the whole explanation.
+                let harmless = matches!(value, "true" | "false" | "null" | "\"\"")
+                    || value.parse::<i32>().is_ok();
+                kept.push_str(marker.trim_end_matches('&'));
+                kept.push_str(if harmless { value } else { "(withheld)" });
+                chars = after.chars();
+            }
+            None => kept.push(next),
+        }
+        rest = chars.as_str();
+    }
+    kept
+}
+
+/// Splits off the JSON or Go literal that `text` starts with.
+fn split_value(text: &str) -> (&str, &str) {
+    let (mut depth, mut quoted, mut escaped) = (0_usize, false, false);
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' if quoted => escaped = true,
+            b'"' => quoted = !quoted,
+            _ if quoted => {}
+            b':' | b',' | b']' | b'\n' if depth == 0 => return text.split_at(at),
+            b'{' | b'[' | b'(' => depth += 1,
+            b'}' | b']' | b')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    (text, "")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn values_go_and_explanations_stay() {
+        for (message, expected) in [
+            (
+                r#"patch: Invalid value: "{\"data\":{\"k\":\"x: y\"}}": bad"#,
+                "patch: Invalid value: (withheld): bad",
+            ),
+            (
+                r#"a: Invalid value: map[string]string{"k":"v"}: no"#,
+                "a: Invalid value: (withheld): no",
+            ),
+            (
+                r#"[a: Duplicate value: "é", b: Not found: {"x":[1]}]"#,
+                "[a: Duplicate value: (withheld), b: Not found: (withheld)]",
+            ),
+            (
+                ".k: expected string, got &value.valueUnstructured{Value:1}",
+                ".k: expected string, got (withheld)",
+            ),
+            ("replicas: Invalid value: -1: too small", "replicas: Invalid value: -1: too small"),
+            (r#"a: Invalid value: "cut short"#, "a: Invalid value: (withheld)"),
+        ] {
+            assert_eq!(without_values(message), expected);
+        }
+    }
+
+    #[test]
+    fn a_diff_of_the_object_goes_and_later_causes_stay() {
+        let status = json!({"code": 422, "reason": "Invalid", "message": "Pod \"web\" is invalid: [...]", "details": {"causes": [
+            {"field": "spec", "message": "Forbidden: pod updates may not change fields\n- \"password\""},
+            {"field": "spec.containers", "message": "Required value"},
+        ]}});
+        assert_eq!(
+            describe(&serde_json::from_value(status).unwrap()),
+            "Pod \"web\" is invalid: spec: Forbidden: pod updates may not change fields; spec.containers: Required value (422 Invalid)"
+        );
+    }
+}
