@@ -3,6 +3,7 @@
 mod error;
 mod health;
 mod metrics;
+mod serve;
 
 pub use error::{Error, ErrorKind, Result};
 pub use metrics::{Counter, FloatGauge, Gauge, Histogram, Metrics};
