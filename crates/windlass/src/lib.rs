@@ -2,6 +2,7 @@
 
 mod error;
 mod health;
+mod merge;
 mod metrics;
 mod serve;
 
