@@ -1,0 +1,169 @@
+//! A real etcd and kube-apiserver.
+
+mod accounts;
+mod builder;
+mod crds;
+mod outages;
+mod process;
+mod servers;
+mod shared;
+mod user;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::{Api, ObjectMeta};
+use kube::{CustomResourceExt, ResourceExt};
+use serde_json::json;
+use tokio::sync::Mutex;
+
+pub use self::builder::ControlPlaneBuilder;
+pub use self::outages::EtcdSnapshot;
+use self::servers::Servers;
+pub use self::user::User;
+use self::user::{Endpoint, certificate_credentials};
+use crate::error::{Doing, Error, OrFail, Result};
+use crate::files;
+use crate::pki::Authority;
+
+/// A real kube-apiserver and its etcd, on loopback.
+///
+/// The processes and their files are gone once this is dropped or the test process has ended, by
+/// whatever means. Nothing schedules or runs Pods.
+///
+/// ```no_run
+/// # async fn example() {
+/// let plane = windlass_test::ControlPlane::shared().await;
+/// let namespace = plane.namespace().await;
+/// let created = plane.kubectl().args(["create", "configmap", "a", "-n", &namespace]).status();
+/// assert!(created.await.unwrap().success());
+/// # }
+/// ```
+pub struct ControlPlane {
+    admin: User,
+    pub(crate) authority: Arc<Authority>,
+    servers: Mutex<Servers>,
+}
+
+impl ControlPlane {
+    /// Describes a control plane, to [`start`](ControlPlaneBuilder::start) or to
+    /// [share](ControlPlaneBuilder::shared).
+    pub fn builder() -> ControlPlaneBuilder {
+        ControlPlaneBuilder::new()
+    }
+
+    /// The control plane with default options that all tests share. Give each test a
+    /// [`namespace`](Self::namespace) of its own.
+    ///
+    /// # Panics
+    ///
+    /// If it does not start.
+    pub async fn shared() -> &'static Self {
+        Self::builder().shared().await
+    }
+
+    async fn start(options: &ControlPlaneBuilder) -> Result<Self> {
+        let mut definitions = options.crds.clone();
+        for path in &options.crd_paths {
+            definitions.extend(files::read_crds(path)?);
+        }
+        let authority = Arc::new(Authority::generate()?);
+        let mut servers = Servers::prepare(options, &authority)?;
+        let endpoint = Endpoint {
+            cluster: json!({
+                "server": servers.url(),
+                "certificate-authority-data": BASE64_STANDARD.encode(&authority.root.certificate),
+            }),
+            folder: servers.folder.path().to_owned(),
+            binaries: options.binaries.clone(),
+        };
+        let identity = authority.user("admin", Some("system:masters"))?;
+        let admin = endpoint.user(certificate_credentials(&identity)).await?;
+
+        servers.start_etcd().await?;
+        servers.start_api_server(&admin).await?;
+        crds::install(&admin.kube_client(), &definitions).await?;
+        if options.controller_manager {
+            servers.start_controller_manager(&admin).await?;
+        }
+        Ok(Self { admin, authority, servers: Mutex::new(servers) })
+    }
+
+    /// Installs or updates the definition of a custom kind, and waits until it is served.
+    ///
+    /// # Panics
+    ///
+    /// If the server refuses it.
+    pub async fn install_crd<K: CustomResourceExt>(&self) {
+        self.install_definition(K::crd()).await;
+    }
+
+    /// Like [`install_crd`](Self::install_crd), for a definition built by other means.
+    pub async fn install_definition(&self, crd: CustomResourceDefinition) {
+        let is_new = crds::install(&self.kube_client(), &[crd]).await.or_fail();
+        let mut servers = self.servers.lock().await;
+        // Left alone, the garbage collector takes up to a minute to notice a new kind.
+        if is_new && servers.controller_manager.is_some() {
+            servers.start_controller_manager(&self.admin).await.or_fail();
+        }
+    }
+
+    /// Creates a namespace that no other test uses, and returns its name.
+    ///
+    /// # Panics
+    ///
+    /// If the server cannot be reached.
+    pub async fn namespace(&self) -> String {
+        let metadata = ObjectMeta { generate_name: Some("test-".into()), ..Default::default() };
+        let namespace = Namespace { metadata, ..Default::default() };
+        let api = Api::<Namespace>::all(self.kube_client());
+        let created = api.create(&Default::default(), &namespace).await;
+        created.doing("create a namespace").or_fail().name_any()
+    }
+
+    /// The administrator, a member of `system:masters`. The methods below act as this user.
+    pub fn admin(&self) -> &User {
+        &self.admin
+    }
+
+    /// A kubeconfig file, for a child process.
+    pub fn kubeconfig(&self) -> &Path {
+        self.admin.kubeconfig()
+    }
+
+    /// A new `kube` client: see [`User::kube_client`].
+    pub fn kube_client(&self) -> kube::Client {
+        self.admin.kube_client()
+    }
+
+    /// A kubectl command for this control plane: see [`User::kubectl`].
+    pub fn kubectl(&self) -> tokio::process::Command {
+        self.admin.kubectl()
+    }
+}
+
+/// Paces a wait for something that a healthy server does within moments.
+struct Patience {
+    waiting_for: &'static str,
+    since: Instant,
+}
+
+impl Patience {
+    const LIMIT: Duration = Duration::from_secs(120);
+
+    fn new(waiting_for: &'static str) -> Self {
+        Self { waiting_for, since: Instant::now() }
+    }
+
+    async fn pause(&self) -> Result<()> {
+        if self.since.elapsed() > Self::LIMIT {
+            return Err(Error::new(format!("waited {:?} for {}", Self::LIMIT, self.waiting_for)));
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        Ok(())
+    }
+}

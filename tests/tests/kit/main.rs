@@ -1,0 +1,4 @@
+//! The test kit's own behaviour.
+
+mod control_plane;
+mod gadget;
