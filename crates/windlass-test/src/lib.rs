@@ -5,9 +5,14 @@ mod control_plane;
 mod error;
 mod eventually;
 mod files;
+mod intercept;
 mod pki;
 mod port;
+mod proxy;
+mod status;
 
 pub use control_plane::{ControlPlane, ControlPlaneBuilder, EtcdSnapshot, User};
 pub use error::{Error, Result};
 pub use eventually::{Eventually, Verdict, eventually};
+pub use intercept::{LoggedRequest, RequestLog, Requests, Rule, RuleBuilder, Verb};
+pub use proxy::{Outage, Proxy};

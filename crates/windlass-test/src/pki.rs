@@ -7,6 +7,8 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
     Issuer, KeyPair, KeyUsagePurpose,
 };
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::error::{Doing, Result};
 
@@ -14,6 +16,16 @@ use crate::error::{Doing, Result};
 pub(crate) struct KeyedCertificate {
     pub(crate) certificate: String,
     pub(crate) key: String,
+}
+
+impl KeyedCertificate {
+    pub(crate) fn certificate_der(&self) -> Result<CertificateDer<'static>> {
+        CertificateDer::from_pem_slice(self.certificate.as_bytes()).doing("read a certificate")
+    }
+
+    pub(crate) fn key_der(&self) -> Result<PrivateKeyDer<'static>> {
+        PrivateKeyDer::from_pem_slice(self.key.as_bytes()).doing("read a key")
+    }
 }
 
 /// Signs the certificates of servers and users. Keys are ECDSA P-256, the cheapest to use.
@@ -53,6 +65,15 @@ impl Authority {
         let user = Arc::new(self.sign(params, ExtendedKeyUsagePurpose::ClientAuth)?);
         self.users.lock().push(user.clone());
         Ok(user)
+    }
+
+    /// The user to whom this authority issued `certificate`.
+    pub(crate) fn holder(&self, certificate: &CertificateDer<'_>) -> Option<Arc<KeyedCertificate>> {
+        let users = self.users.lock();
+        users
+            .iter()
+            .find(|user| user.certificate_der().is_ok_and(|der| der == *certificate))
+            .cloned()
     }
 
     fn sign(

@@ -29,6 +29,7 @@ use self::user::{Endpoint, certificate_credentials};
 use crate::error::{Doing, Error, OrFail, Result};
 use crate::files;
 use crate::pki::Authority;
+use crate::proxy::Proxy;
 
 /// A real kube-apiserver and its etcd, on loopback.
 ///
@@ -123,6 +124,15 @@ impl ControlPlane {
         let api = Api::<Namespace>::all(self.kube_client());
         let created = api.create(&Default::default(), &namespace).await;
         created.doing("create a namespace").or_fail().name_any()
+    }
+
+    /// Starts a [`Proxy`] in front of the API server, on the calling runtime.
+    ///
+    /// # Panics
+    ///
+    /// If it cannot listen.
+    pub async fn proxy(&self) -> Proxy {
+        Proxy::start(&self.admin, self.authority.clone()).await.doing("start a proxy").or_fail()
     }
 
     /// The administrator, a member of `system:masters`. The methods below act as this user.
