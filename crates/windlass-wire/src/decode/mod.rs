@@ -1,0 +1,13 @@
+//! From the bytes of one object to a Rust type.
+//!
+//! JSON goes through serde_json. Protobuf goes through [`node::Node`], which shows a message to
+//! serde in the shape that its JSON would have.
+
+mod access;
+mod coverage;
+mod deserializer;
+mod node;
+mod probe;
+mod schema;
+
+pub use schema::Schema;

@@ -1,0 +1,159 @@
+//! The one error type, and the rule that keeps the values of an object out of it.
+
+use std::borrow::Cow;
+use std::fmt;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why bytes could not be read.
+///
+/// It gives the path of the field and what was expected there, as in
+/// `spec.ports[0].port: expected i32, found a string`. It never holds a value from the object, so
+/// it is safe to log even for a Secret.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    cause: Cause,
+    path: Vec<Step>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Cause {
+    Described(Cow<'static, str>),
+    /// A type's own code refused the value, in words that may quote it and are therefore dropped.
+    Refused,
+    /// The message has a field that the table lacks.
+    UnknownField,
+}
+
+/// One step from a value to a part of it.
+#[derive(Clone)]
+pub(crate) enum Step {
+    Key(Cow<'static, str>),
+    Index(usize),
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(description: impl Into<Cow<'static, str>>) -> Self {
+        Cause::Described(description.into()).into()
+    }
+
+    pub(crate) fn cause(&self) -> &Cause {
+        &self.0.cause
+    }
+
+    pub(crate) fn path(&self) -> &[Step] {
+        &self.0.path
+    }
+
+    /// Says that the failure lies inside the given part of the enclosing value.
+    #[cold]
+    pub(crate) fn within(mut self, step: Step) -> Self {
+        self.0.path.insert(0, step);
+        self
+    }
+
+    pub(crate) fn at(mut self, path: Vec<Step>) -> Self {
+        self.0.path = path;
+        self
+    }
+
+    /// Keeps the message of a syntax error, which has a position but no content.
+    #[cold]
+    pub(crate) fn from_json(error: &serde_json::Error) -> Self {
+        let message = error.to_string();
+        if !error.is_data() {
+            return Self::new(format!("invalid JSON: {message}"));
+        }
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        serde::de::Error::custom(message.strip_suffix(&position).unwrap_or(&message))
+    }
+}
+
+impl From<Cause> for Error {
+    fn from(cause: Cause) -> Self {
+        Self(Box::new(Details { cause, path: Vec::new() }))
+    }
+}
+
+impl serde::de::Error for Error {
+    #[cold]
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        without_values(&message.to_string()).map_or_else(|| Cause::Refused.into(), Self::new)
+    }
+}
+
+/// Rewords one of serde's standard messages from the parts that come from the Rust type.
+///
+/// It works on text because serde_json hands over nothing else. The value always stands before
+/// what was expected, so the search for the latter runs from the end.
+fn without_values(message: &str) -> Option<String> {
+    const FOUND: [(&str, &str); 8] = [
+        ("string \"", "a string"),
+        ("integer `", "an integer"),
+        ("floating point `", "a fraction"),
+        ("boolean `", "a boolean"),
+        ("sequence,", "a list"),
+        ("map,", "an object"),
+        ("null,", "null"),
+        ("unit value,", "null"),
+    ];
+    const NAMING_ONLY_THE_TYPE: [&str; 3] =
+        ["missing field `", "duplicate field `", "data did not match any variant of untagged enum"];
+
+    if NAMING_ONLY_THE_TYPE.iter().any(|start| message.starts_with(start)) {
+        return Some(message.to_owned());
+    }
+    let found = |rest: &str| FOUND.iter().find(|(start, _)| rest.starts_with(start)).map(|f| f.1);
+    let (before, expected) = message.rsplit_once(", expected ")?;
+    if let Some(rest) = message.strip_prefix("invalid type: ") {
+        Some(format!("expected {expected}, found {}", found(rest)?))
+    } else if let Some(rest) = message.strip_prefix("invalid value: ") {
+        Some(format!("expected {expected}, found {} that does not fit", found(rest)?))
+    } else if !before.ends_with('`') || !message.ends_with('`') {
+        None
+    } else if message.starts_with("unknown variant `") {
+        Some(format!("unknown variant, expected {expected}"))
+    } else if message.starts_with("unknown field `") {
+        Some(format!("unknown field, expected {expected}"))
+    } else {
+        None
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        /// The longest key that the API allows in a label: a DNS name, a slash and a name.
+        const KEY_CHARS: usize = 253 + 1 + 63;
+
+        for (position, step) in self.path().iter().enumerate() {
+            match step {
+                Step::Index(index) => write!(f, "[{index}]")?,
+                Step::Key(key) => {
+                    let dot = if position == 0 { "" } else { "." };
+                    let key: String = key.chars().take(KEY_CHARS).collect();
+                    write!(f, "{dot}{}", key.escape_debug())?;
+                }
+            }
+        }
+        if !self.path().is_empty() {
+            f.write_str(": ")?;
+        }
+        f.write_str(match self.cause() {
+            Cause::Described(description) => description,
+            Cause::Refused => "the Rust type refuses the value",
+            Cause::UnknownField => "a protobuf field is newer than this library",
+        })
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}

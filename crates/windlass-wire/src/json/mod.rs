@@ -1,0 +1,29 @@
+//! Finds the parts of JSON text without parsing them. Whole objects are left to serde_json.
+
+mod cursor;
+mod locate;
+mod skip;
+mod string;
+
+pub(crate) use cursor::Cursor;
+use serde::de::DeserializeOwned;
+pub(crate) use skip::{ValueEnd, is_space};
+pub(crate) use string::Quoted;
+
+use crate::error::{Error, Result};
+
+pub(crate) fn decode<T: DeserializeOwned>(object: &[u8]) -> Result<T> {
+    // Checked once here, where `from_slice` would check each string on its own.
+    let text = utf8(object)?;
+    let fails = |prefix: &str| serde_json::from_str::<T>(prefix).is_err_and(|e| e.is_data());
+    serde_json::from_str(text).map_err(|error| locate::with_path(&error, text, &fails))
+}
+
+pub(crate) fn utf8(json: &[u8]) -> Result<&str> {
+    str::from_utf8(json).map_err(|_| Error::new("invalid JSON: the text is not UTF-8"))
+}
+
+#[cold]
+pub(crate) fn malformed() -> Error {
+    Error::new("the JSON is truncated or malformed")
+}

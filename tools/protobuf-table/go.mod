@@ -1,0 +1,3 @@
+module windlass/tools/protobuf-table
+
+go 1.24
