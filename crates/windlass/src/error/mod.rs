@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use kube::core::Status;
 
+pub(crate) use self::redact::without_values;
+
 /// A result whose error is [`Error`] unless stated.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -42,7 +42,7 @@ pub(super) fn describe(status: &Status) -> String {
     }
 }
 
-fn without_values(message: &str) -> String {
+pub(crate) fn without_values(message: &str) -> String {
     let mut kept = String::new();
     let mut rest = message;
     let mut chars = rest.chars();
