@@ -59,8 +59,10 @@ fn is_manifest(file: &Path) -> bool {
 fn documents(file: &Path) -> Result<Vec<Value>> {
     let what = format!("read {}", file.display());
     let mut reader = File::open(file).doing(&what)?;
+    // A schema nests two levels for each of its object's, which passes the default limit.
+    let limits = serde_saphyr::options! { budget: serde_saphyr::budget! { max_depth: 128 } };
     let mut objects = Vec::new();
-    for document in serde_saphyr::read::<_, Value>(&mut reader) {
+    for document in serde_saphyr::read_with_options::<_, Value>(&mut reader, limits) {
         let mut document = document.doing(&what)?;
         let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         match document.get_mut("items") {

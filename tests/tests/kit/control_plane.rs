@@ -1,6 +1,6 @@
 //! The real control plane.
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::api::{Api, ObjectMeta};
 use kube::{Resource, ResourceExt};
@@ -92,4 +92,24 @@ async fn a_private_plane_collects_garbage_rewinds_and_leaves_nothing() {
     drop(plane);
     assert!(!folder.exists());
     assert!(maps.get_opt("child").await.is_err());
+}
+
+#[tokio::test]
+async fn an_existing_cluster_is_used_and_left_running() {
+    let cluster = ControlPlane::shared().await;
+    let existing = ControlPlane::builder().existing_cluster(cluster.kubeconfig());
+    let namespace = existing.start().await.unwrap().namespace().await;
+    Api::<Namespace>::all(cluster.kube_client()).get(&namespace).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_version_that_is_none_is_refused() {
+    let error = ControlPlane::builder().kubernetes_version("../1.34").start().await.err().unwrap();
+    assert!(error.to_string().contains("is not a Kubernetes version"), "{error}");
+}
+
+#[tokio::test]
+#[should_panic(expected = "a control plane of the test's own")]
+async fn the_shared_plane_cannot_be_stopped() {
+    ControlPlane::shared().await.stop_api_server().await;
 }

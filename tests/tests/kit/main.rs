@@ -2,5 +2,7 @@
 
 mod control_plane;
 mod eventually;
+mod files;
 mod gadget;
+mod lifetime;
 mod proxy;

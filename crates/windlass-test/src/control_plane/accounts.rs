@@ -19,7 +19,7 @@ impl ControlPlane {
     /// impersonates the user, which RBAC treats alike.
     pub async fn user(&self, name: &str, groups: &[&str]) -> User {
         let credentials = if groups.len() <= 1 {
-            certificate_credentials(&self.authority.user(name, groups.first().copied()).or_fail())
+            certificate_credentials(&self.authority().user(name, groups.first().copied()).or_fail())
         } else {
             let mut credentials = self.admin.credentials.clone();
             credentials["as"] = json!(name);

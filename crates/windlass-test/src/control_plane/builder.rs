@@ -6,6 +6,7 @@ use std::time::Duration;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
+use super::existing::Existing;
 use super::{ControlPlane, shared};
 use crate::binaries::Binaries;
 use crate::error::{OrFail, Result};
@@ -22,6 +23,7 @@ pub struct ControlPlaneBuilder {
     pub(super) controller_manager_flags: Vec<String>,
     pub(super) binaries: Binaries,
     pub(super) start_timeout: Duration,
+    pub(super) existing: Option<Existing>,
 }
 
 impl ControlPlaneBuilder {
@@ -35,6 +37,7 @@ impl ControlPlaneBuilder {
             controller_manager_flags: Vec::new(),
             binaries: Binaries::default(),
             start_timeout: Duration::from_secs(300),
+            existing: None,
         }
     }
 
@@ -82,6 +85,20 @@ impl ControlPlaneBuilder {
         self.controller_manager()
     }
 
+    /// Runs this version of Kubernetes, such as `1.33.4`, whatever the environment says. It is
+    /// installed into the user's cache folder on first use.
+    pub fn kubernetes_version(mut self, version: impl Into<String>) -> Self {
+        self.binaries.version = Some(version.into());
+        self
+    }
+
+    /// Starts nothing, and uses the cluster of this kubeconfig's current context. CRDs are installed
+    /// there; they and the tests' namespaces stay behind. Options for servers do not apply.
+    pub fn existing_cluster(mut self, kubeconfig: impl Into<PathBuf>) -> Self {
+        self.existing = Some(Existing::At(kubeconfig.into()));
+        self
+    }
+
     /// Runs this etcd, whatever the environment says.
     pub fn etcd_binary(mut self, path: impl Into<PathBuf>) -> Self {
         self.binaries.etcd = Some(path.into());
@@ -108,7 +125,9 @@ impl ControlPlaneBuilder {
     }
 
     /// The control plane that all tests with equal options share, started by the first to ask.
-    /// It stops when the tests have ended.
+    /// It stops when the tests have ended: those of this process, or under nextest of this run.
+    ///
+    /// With `USE_EXISTING_CLUSTER=true` in the environment it is kubectl's current cluster.
     ///
     /// # Panics
     ///

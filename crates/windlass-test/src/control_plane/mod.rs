@@ -3,6 +3,7 @@
 mod accounts;
 mod builder;
 mod crds;
+mod existing;
 mod outages;
 mod process;
 mod servers;
@@ -23,6 +24,7 @@ use tokio::sync::Mutex;
 
 pub use self::builder::ControlPlaneBuilder;
 pub use self::outages::EtcdSnapshot;
+use self::process::Folder;
 use self::servers::Servers;
 pub use self::user::User;
 use self::user::{Endpoint, certificate_credentials};
@@ -46,8 +48,21 @@ use crate::proxy::Proxy;
 /// ```
 pub struct ControlPlane {
     admin: User,
-    pub(crate) authority: Arc<Authority>,
-    servers: Mutex<Servers>,
+    authority: Option<Arc<Authority>>,
+    backing: Backing,
+}
+
+/// Whose the servers are.
+enum Backing {
+    Own(Mutex<Servers>),
+    /// This process's, and used by all its tests.
+    Shared(Mutex<Servers>),
+    /// Those of a nextest run.
+    Joined,
+    /// The user's own cluster. The folder holds our kubeconfigs for it.
+    Existing {
+        _folder: Folder,
+    },
 }
 
 impl ControlPlane {
@@ -72,26 +87,43 @@ impl ControlPlane {
         for path in &options.crd_paths {
             definitions.extend(files::read_crds(path)?);
         }
-        let authority = Arc::new(Authority::generate()?);
+        if let Some(cluster) = &options.existing {
+            let plane = cluster.connect(&options.binaries).await?;
+            crds::install(&plane.kube_client(), &definitions).await?;
+            return Ok(plane);
+        }
+        let authority = Authority::generate()?;
         let mut servers = Servers::prepare(options, &authority)?;
-        let endpoint = Endpoint {
-            cluster: json!({
-                "server": servers.url(),
-                "certificate-authority-data": BASE64_STANDARD.encode(&authority.root.certificate),
-            }),
-            folder: servers.folder.path().to_owned(),
-            binaries: options.binaries.clone(),
-        };
+        let plane = Self::join(&servers.url(), servers.folder.path(), authority, options).await?;
+        servers.start_etcd().await?;
+        servers.start_api_server(&plane.admin).await?;
+        crds::install(&plane.kube_client(), &definitions).await?;
+        if options.controller_manager {
+            servers.start_controller_manager(&plane.admin).await?;
+        }
+        Ok(Self { backing: Backing::Own(Mutex::new(servers)), ..plane })
+    }
+
+    /// Signs in as the administrator of the servers that use `folder`.
+    async fn join(
+        url: &str,
+        folder: &Path,
+        authority: Authority,
+        options: &ControlPlaneBuilder,
+    ) -> Result<Self> {
+        let root = BASE64_STANDARD.encode(&authority.root.certificate);
+        let cluster = json!({ "server": url, "certificate-authority-data": root });
+        let endpoint =
+            Endpoint { cluster, folder: folder.into(), binaries: options.binaries.clone() };
         let identity = authority.user("admin", Some("system:masters"))?;
         let admin = endpoint.user(certificate_credentials(&identity)).await?;
+        Ok(Self { admin, authority: Some(Arc::new(authority)), backing: Backing::Joined })
+    }
 
-        servers.start_etcd().await?;
-        servers.start_api_server(&admin).await?;
-        crds::install(&admin.kube_client(), &definitions).await?;
-        if options.controller_manager {
-            servers.start_controller_manager(&admin).await?;
-        }
-        Ok(Self { admin, authority, servers: Mutex::new(servers) })
+    #[track_caller]
+    pub(crate) fn authority(&self) -> &Arc<Authority> {
+        let why = "this needs a control plane that the kit started, not an existing cluster";
+        self.authority.as_ref().ok_or_else(|| Error::new(why)).or_fail()
     }
 
     /// Installs or updates the definition of a custom kind, and waits until it is served.
@@ -106,7 +138,8 @@ impl ControlPlane {
     /// Like [`install_crd`](Self::install_crd), for a definition built by other means.
     pub async fn install_definition(&self, crd: CustomResourceDefinition) {
         let is_new = crds::install(&self.kube_client(), &[crd]).await.or_fail();
-        let mut servers = self.servers.lock().await;
+        let (Backing::Own(servers) | Backing::Shared(servers)) = &self.backing else { return };
+        let mut servers = servers.lock().await;
         // Left alone, the garbage collector takes up to a minute to notice a new kind.
         if is_new && servers.controller_manager.is_some() {
             servers.start_controller_manager(&self.admin).await.or_fail();
@@ -130,9 +163,9 @@ impl ControlPlane {
     ///
     /// # Panics
     ///
-    /// If it cannot listen.
+    /// If it cannot listen, and on an existing cluster.
     pub async fn proxy(&self) -> Proxy {
-        Proxy::start(&self.admin, self.authority.clone()).await.doing("start a proxy").or_fail()
+        Proxy::start(&self.admin, self.authority().clone()).await.doing("start a proxy").or_fail()
     }
 
     /// The administrator, a member of `system:masters`. The methods below act as this user.

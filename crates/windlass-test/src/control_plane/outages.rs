@@ -6,8 +6,8 @@ use std::{fs, io};
 use tempfile::TempDir;
 use tokio::sync::MutexGuard;
 
-use super::ControlPlane;
 use super::servers::{self, ETCD_DATA, Servers};
+use super::{Backing, ControlPlane};
 use crate::error::{Doing, OrFail};
 
 /// The content of etcd at one moment, from [`ControlPlane::snapshot_etcd`].
@@ -80,7 +80,10 @@ impl ControlPlane {
     }
 
     async fn own_servers(&self) -> MutexGuard<'_, Servers> {
-        self.servers.lock().await
+        match &self.backing {
+            Backing::Own(servers) => servers.lock().await,
+            _ => panic!("an outage needs a control plane of the test's own: use `start`"),
+        }
     }
 }
 

@@ -28,6 +28,9 @@ exit $status
 
 const JANITOR: &str = r#"read -r _; rm -rf -- "$1""#;
 
+/// Holds its standard output open until a process has ended, then removes a file.
+const KEEPER: &str = r#"while kill -0 "$1"; do sleep 1; done; rm -f -- "$2""#;
+
 const LOG_TAIL_LINES: usize = 20;
 
 /// A shell in a process group of its own, where the Ctrl-C that ends the test cannot end it too.
@@ -89,6 +92,14 @@ impl Process {
     /// Sends a signal, by its name without `SIG`. A server that has exited needs none.
     pub(super) fn signal(&mut self, name: &str) {
         let _ = writeln!(self.signals, "{name}");
+    }
+
+    /// Lets the server outlive this process, if it is not dropped, for as long as `owner` lives.
+    /// `record` is removed just before it goes.
+    pub(super) fn keep_for(&self, owner: u32, record: &Path) -> io::Result<()> {
+        let mut keeper = shell(KEEPER);
+        keeper.arg(owner.to_string()).arg(record).stdin(Stdio::null());
+        keeper.stdout(self.signals.try_clone()?).spawn().map(drop)
     }
 
     pub(super) fn exit_status(&mut self) -> Option<ExitStatus> {

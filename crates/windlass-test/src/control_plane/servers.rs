@@ -59,6 +59,18 @@ impl Servers {
         format!("https://{}", self.port.address())
     }
 
+    /// Leaves the servers running until the process `owner` has ended.
+    pub(super) fn hand_over(self, owner: u32, record: &Path) -> Result<()> {
+        for process in
+            [&self.controller_manager, &self.api_server, &self.etcd].into_iter().flatten()
+        {
+            process.keep_for(owner, record).doing("hand the control plane over")?;
+        }
+        // Dropping them would wait for the servers to end.
+        std::mem::forget(self);
+        Ok(())
+    }
+
     pub(super) async fn start_etcd(&mut self) -> Result<()> {
         let socket = self.folder.path().join(ETCD_SOCKET);
         // A killed etcd leaves its socket behind, which would pass for the new one's.

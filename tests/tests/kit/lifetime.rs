@@ -1,0 +1,81 @@
+//! Servers and their files go away however a test process ends.
+//!
+//! Each test runs itself again as a child, which plays the user's test.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Stdio;
+use std::{env, fs};
+
+use tokio::process::Command;
+use windlass_test::{ControlPlane, eventually};
+
+const CHILD: &str = "KIT_CHILD";
+
+fn as_child<'a>(command: &'a mut Command, test: &str, temp: &Path) -> &'a mut Command {
+    command.args(["--exact", &format!("lifetime::{test}")]).env(CHILD, "1").env("TMPDIR", temp);
+    command.env_remove("NEXTEST_RUN_ID").stdout(Stdio::null()).kill_on_drop(true)
+}
+
+async fn signal(name: &str, target: &str) -> bool {
+    let mut kill = Command::new("sh");
+    kill.args(["-c", r#"kill -s "$0" -- "$1""#, name, target]).stderr(Stdio::null());
+    kill.status().await.unwrap().success()
+}
+
+fn entries(folder: &Path) -> Vec<String> {
+    let names = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name());
+    names.map(|name| name.display().to_string()).collect()
+}
+
+#[tokio::test]
+async fn ctrl_c_and_sigkill_leave_nothing() {
+    if env::var_os(CHILD).is_some() {
+        ControlPlane::shared().await;
+        return;
+    }
+    for name in ["INT", "KILL"] {
+        // An etcd that never gets ready keeps the child waiting, and costs no CPU.
+        let (temp, own) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let etcd = own.path().join("etcd");
+        fs::write(&etcd, "#!/bin/sh\necho $$ >\"$0.pid\"\nexec sleep 600\n").unwrap();
+        fs::set_permissions(&etcd, PermissionsExt::from_mode(0o755)).unwrap();
+        let mut command = Command::new(env::current_exe().unwrap());
+        as_child(&mut command, "ctrl_c_and_sigkill_leave_nothing", temp.path());
+        let child = command.env("TEST_ASSET_ETCD", &etcd).process_group(0).spawn().unwrap();
+        let read_pid = async || fs::read_to_string(own.path().join("etcd.pid")).unwrap_or_default();
+        let pid = eventually(read_pid).satisfies(|pid| pid.ends_with('\n')).await;
+        assert_eq!(entries(temp.path()).len(), 1);
+
+        // To the whole group, as a terminal or a test runner sends it.
+        assert!(signal(name, &format!("-{}", child.id().unwrap())).await);
+        eventually(async || entries(temp.path())).satisfies(Vec::is_empty).await;
+        assert!(!signal("0", pid.trim()).await);
+    }
+}
+
+#[tokio::test]
+async fn processes_of_one_nextest_run_share_a_plane_that_ends_with_the_run() {
+    if env::var_os(CHILD).is_some() {
+        let plane = ControlPlane::shared().await;
+        let url = plane.admin().kube_config().cluster_url;
+        let through_proxy = plane.proxy().await;
+        through_proxy.kube_client().list_core_api_versions().await.unwrap();
+        eprintln!("{url}");
+        return;
+    }
+    let temp = tempfile::tempdir().unwrap();
+    let mut runner = Command::new("sh");
+    let two_tests =
+        r#"export NEXTEST_RUN_ID=1; "$0" "$@" --nocapture && "$0" "$@" --nocapture; exit"#;
+    runner.args(["-c", two_tests]).arg(env::current_exe().unwrap());
+    let test = "processes_of_one_nextest_run_share_a_plane_that_ends_with_the_run";
+    let output = as_child(&mut runner, test, temp.path()).output().await.unwrap();
+
+    let printed = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{printed}");
+    let urls: Vec<_> =
+        printed.lines().filter(|line| line.starts_with("https://127.0.0.1")).collect();
+    assert!(matches!(urls[..], [first, second] if first == second), "{printed}");
+    eventually(async || entries(temp.path())).satisfies(Vec::is_empty).await;
+}
