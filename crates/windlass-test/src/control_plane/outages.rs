@@ -1,12 +1,12 @@
 //! Stops, restarts and rewinds the servers of a control plane.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use tempfile::TempDir;
 use tokio::sync::MutexGuard;
 
-use super::servers::{self, ETCD_DATA, Servers};
+use super::servers::{self, ETCD_DATA, ETCD_SOCKET, Servers};
 use super::{Backing, ControlPlane};
 use crate::error::{Doing, OrFail};
 
@@ -66,6 +66,11 @@ impl ControlPlane {
     /// [`restore_etcd`](Self::restore_etcd), the API server is left as it is.
     pub async fn wipe_etcd(&self) {
         self.replace_etcd_data(None).await;
+    }
+
+    /// The Unix socket that etcd listens on, to change its data behind the API server's back.
+    pub async fn etcd_socket(&self) -> PathBuf {
+        self.own_servers().await.folder.path().join(ETCD_SOCKET)
     }
 
     async fn replace_etcd_data(&self, source: Option<&Path>) {

@@ -16,7 +16,7 @@ use crate::port::Port;
 
 /// etcd listens on Unix sockets in the private folder: it needs no port, and nobody else can reach
 /// it. It insists that their names look like `host:port`.
-const ETCD_SOCKET: &str = "etcd:0";
+pub(super) const ETCD_SOCKET: &str = "etcd:0";
 pub(super) const ETCD_DATA: &str = "etcd-data";
 
 const POLL: Duration = Duration::from_millis(50);

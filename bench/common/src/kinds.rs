@@ -1,0 +1,111 @@
+//! The kinds that the contestants watch. bench/peers/go/cmd/bench/kinds.go mirrors the custom ones.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{Node, Pod, Secret};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::{CustomResource, Resource};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A kind whose reconciler proves that it read the whole object.
+pub trait Measured: Resource<DynamicType = ()> {
+    /// The length of a collection deep inside the object.
+    fn parts(&self) -> u64;
+
+    /// Its parts times its resource version.
+    fn fingerprint(&self) -> u64 {
+        let version = self.meta().resource_version.as_deref().and_then(|text| text.parse().ok());
+        version.unwrap_or(0) * self.parts()
+    }
+}
+
+impl Measured for Pod {
+    fn parts(&self) -> u64 {
+        self.spec.as_ref().map_or(0, |spec| spec.containers.len() as u64)
+    }
+}
+
+impl Measured for Secret {
+    fn parts(&self) -> u64 {
+        self.data.as_ref().map_or(0, |data| data.len() as u64)
+    }
+}
+
+impl Measured for Node {
+    fn parts(&self) -> u64 {
+        let images = self.status.as_ref().and_then(|status| status.images.as_ref());
+        images.map_or(0, |images| images.len() as u64)
+    }
+}
+
+impl Measured for Deployment {
+    fn parts(&self) -> u64 {
+        let pod = self.spec.template.spec.as_ref();
+        pod.map_or(0, |pod| pod.containers.len() as u64)
+    }
+}
+
+impl Measured for Router {
+    fn parts(&self) -> u64 {
+        self.spec.routes.len() as u64
+    }
+}
+
+/// An HTTP router: a custom kind with the depth and size of a real one.
+#[derive(Clone, Debug, CustomResource, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "bench.example.com", version = "v1", kind = "Router", namespaced)]
+#[kube(status = "RouterStatus", doc = "An HTTP router, the benchmark's large custom kind.")]
+#[serde(rename_all = "camelCase")]
+pub struct RouterSpec {
+    hosts: Vec<String>,
+    tls_secret: String,
+    replicas: i32,
+    routes: Vec<Route>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Route {
+    name: String,
+    path: String,
+    methods: Vec<String>,
+    timeout_seconds: i32,
+    headers: BTreeMap<String, String>,
+    backends: Vec<Backend>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+struct Backend {
+    service: String,
+    port: i32,
+    weight: i32,
+}
+
+/// What a Router's operator last saw.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RouterStatus {
+    observed_generation: i64,
+    addresses: Vec<String>,
+    conditions: Vec<Condition>,
+}
+
+/// Asks for some ConfigMaps.
+#[derive(Clone, Debug, CustomResource, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "bench.example.com", version = "v1", kind = "Parent", namespaced)]
+#[kube(status = "ParentStatus", doc = "The owner of some ConfigMaps.")]
+pub struct ParentSpec {
+    /// How many ConfigMaps.
+    pub children: u32,
+    /// The data of each.
+    pub settings: BTreeMap<String, String>,
+}
+
+/// What a Parent has.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct ParentStatus {
+    /// How many ConfigMaps.
+    pub children: u32,
+}

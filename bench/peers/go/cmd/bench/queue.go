@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+)
+
+type requestQueue = workqueue.TypedRateLimitingInterface[ctrl.Request]
+
+// queue triggers every key once a round, for a reconciler that does nothing.
+func queue(keyCount string) {
+	requests := make([]ctrl.Request, parse(keyCount))
+	for i := range requests {
+		requests[i].NamespacedName = types.NamespacedName{
+			Namespace: fmt.Sprintf("team-%d", i%20),
+			Name:      fmt.Sprintf("object-%d", i),
+		}
+	}
+
+	var done tally
+	started := make(chan requestQueue, 1)
+	manager := newManager(nil)
+	check(ctrl.NewControllerManagedBy(manager).Named("queue").
+		// The older queue costs less than the default one, whose priorities are of no use here.
+		WithOptions(controller.Options{UsePriorityQueue: new(false)}).
+		WatchesRawSource(source.Func(func(_ context.Context, queue requestQueue) error {
+			started <- queue
+			return nil
+		})).
+		Complete(reconcile.Func(func(_ context.Context, request ctrl.Request) (ctrl.Result, error) {
+			done.add(uint64(len(request.Name)))
+			return ctrl.Result{}, nil
+		})))
+	go func() { check(manager.Start(context.Background())) }()
+
+	queue := <-started
+	serve(func(_ string, rounds uint64) report {
+		total := done.reach(0)
+		for range rounds {
+			for _, request := range requests {
+				queue.Add(request)
+			}
+			total = done.reach(total.Count + uint64(len(requests)))
+		}
+		return total
+	})
+}

@@ -1,0 +1,38 @@
+package main
+
+import "sync"
+
+// tally counts finished work, and wakes the one waiter only when its goal is reached.
+type tally struct {
+	mutex   sync.Mutex
+	total   report
+	goal    uint64
+	reached chan struct{}
+}
+
+func (t *tally) add(fingerprint uint64) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.total.Count++
+	t.total.Checksum += fingerprint
+	if t.total.Count == t.goal {
+		close(t.reached)
+	}
+}
+
+func (t *tally) reach(goal uint64) report {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.total.Count < goal {
+		reached := make(chan struct{})
+		t.goal, t.reached = goal, reached
+		t.mutex.Unlock()
+		<-reached
+		t.mutex.Lock()
+	}
+	return t.total
+}
+
+func (t *tally) serve() {
+	serve(func(_ string, goal uint64) report { return t.reach(goal) })
+}

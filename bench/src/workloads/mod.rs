@@ -1,0 +1,66 @@
+//! What is measured. Each workload also checks that every contestant did the work.
+
+mod churn;
+mod converge;
+mod queue;
+mod reads;
+mod relist;
+mod shrink;
+mod sync;
+
+use anyhow::Result;
+use bench::Kind;
+use clap::ValueEnum;
+
+use crate::arena::Arena;
+use crate::results::Samples;
+
+/// The workloads, in the order in which they run: those that change the Pods come last.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Workload {
+    /// From the start of the process until each Pod was reconciled once, with a typed get
+    SyncPods,
+    /// The same for half as many custom objects
+    SyncCustom,
+    /// A cached list of about 20 Pods by label, a different label each time
+    ListLabel,
+    /// A cached get of a recently read Pod
+    GetHot,
+    /// A cached list of all Pods
+    Scan,
+    /// Triggers for an empty reconciler, with no API traffic
+    Queue,
+    /// Parents that each create three children and write their status
+    Converge,
+    /// Updates to half of the Pods, each reconciled
+    Churn,
+    /// Peak memory when a restart of the API server forces a new list
+    Relist,
+    /// Memory after nine Pods in ten are deleted
+    Shrink,
+}
+
+impl Workload {
+    /// Its name in the results.
+    pub(crate) fn name(self, kind: Kind) -> String {
+        match self.to_possible_value() {
+            Some(value) if self != Self::SyncPods => value.get_name().into(),
+            _ => format!("sync-{}", kind.name()),
+        }
+    }
+
+    pub(crate) async fn run(self, arena: &Arena<'_>) -> Result<Samples> {
+        match self {
+            Self::SyncPods => sync::run(arena, arena.options.kind).await,
+            Self::SyncCustom => sync::run(arena, Kind::Custom).await,
+            Self::ListLabel => reads::list_label(arena).await,
+            Self::GetHot => reads::get_hot(arena).await,
+            Self::Scan => reads::scan(arena).await,
+            Self::Queue => queue::run(arena).await,
+            Self::Converge => converge::run(arena).await,
+            Self::Churn => churn::run(arena).await,
+            Self::Relist => relist::run(arena).await,
+            Self::Shrink => shrink::run(arena).await,
+        }
+    }
+}
