@@ -14,6 +14,8 @@ mod rate_limit;
 mod request;
 mod response;
 mod status;
+#[cfg(test)]
+mod tests;
 mod warnings;
 
 use std::env::consts::{ARCH, OS};

@@ -10,7 +10,7 @@ mod tls;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use futures::FutureExt;
 use futures::channel::oneshot;
@@ -18,6 +18,7 @@ use futures::future::Shared;
 use http::HeaderMap;
 use hyper_util::client::proxy::matcher::Intercept;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use self::load::Loader;
 pub(super) use self::tls::Tls;
@@ -49,6 +50,7 @@ pub(super) struct Credentials {
 
 struct State {
     current: Option<Arc<Access>>,
+    /// When the last reading began.
     read_at: Option<Instant>,
     reading: Option<Reading>,
 }
@@ -91,6 +93,13 @@ impl Credentials {
         finish(reading).await.is_ok_and(|fresh| fresh.differs_from(refused))
     }
 
+    /// Waits for the reading under way, if there is one.
+    #[cfg(test)]
+    pub(super) async fn settle(&self) {
+        let reading = self.state.lock().reading.clone();
+        futures::future::OptionFuture::from(reading).await;
+    }
+
     /// Starts a reading, or joins the one under way.
     ///
     /// It gets a thread of its own. A task would tie the Lease's credentials to a runtime that
@@ -101,17 +110,18 @@ impl Credentials {
         }
         let (done, reading) = oneshot::channel();
         let reading = reading.shared();
-        let (this, previous, read_at) = (self.clone(), state.current.clone(), state.read_at);
+        let (this, previous, now) = (self.clone(), state.current.clone(), Instant::now());
+        let wait = state
+            .read_at
+            .map_or(Duration::ZERO, |at| (at + REREAD_AT_MOST_EVERY).duration_since(now));
         let thread = std::thread::Builder::new().name("windlass-config".into()).spawn(move || {
-            if let Some(at) = read_at {
-                std::thread::sleep(REREAD_AT_MOST_EVERY.saturating_sub(at.elapsed()));
-            }
+            std::thread::sleep(wait);
             let loaded = this.loader.lock().load(previous.as_deref()).map(Arc::new);
             if let (Err(error), Some(_)) = (&loaded, &previous) {
                 tracing::warn!(%error, "Cannot renew the credentials");
             }
             let current = loaded.clone().ok().or(previous);
-            *this.state.lock() = State { current, read_at: Some(Instant::now()), reading: None };
+            *this.state.lock() = State { current, read_at: Some(now + wait), reading: None };
             let _ = done.send(loaded);
         });
         if thread.is_ok() {

@@ -6,6 +6,8 @@ mod kubeconfig;
 mod lookup;
 mod profile;
 mod proxy;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::path::PathBuf;

@@ -4,6 +4,9 @@
 //! affects no other, and a cluster with thousands of kinds costs no more than a small one. A hit is
 //! remembered. A miss is checked against a fresh document, so a new CRD is found at once.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
