@@ -7,7 +7,11 @@ use crate::protobuf::table::{Field, Form, Message, Rule};
 /// `only_metadata` vouches that the type, although it asks for every field, keeps only `metadata`.
 pub(super) fn covers(root: &'static Message, ask: Ask, only_metadata: bool) -> bool {
     let mut walk = Walk { ask, path: Vec::new(), open: Vec::new() };
-    if only_metadata { walk.fields(root, &["metadata"]) } else { walk.value(Form::Object(root)) }
+    if only_metadata {
+        walk.fields(root, &["metadata"], true)
+    } else {
+        walk.value(Form::Object(root))
+    }
 }
 
 /// Walks a type and the table side by side.
@@ -21,37 +25,44 @@ struct Walk {
 #[derive(PartialEq)]
 struct Visit {
     message: *const Message,
-    /// Compared by address, which tells two structs apart if their fields differ.
-    fields: *const [&'static str],
-    expecting: String,
+    fields: &'static [&'static str],
+    visitor: &'static str,
 }
 
 impl Walk {
     fn value(&mut self, form: Form) -> bool {
-        let Some(Answer { shape, expecting }) = (self.ask)(&self.path) else { return false };
+        let Some(Answer { shape, expecting, newtype }) = (self.ask)(&self.path) else {
+            return false;
+        };
         match (form, shape) {
             (_, Shape::Ignored) => true,
-            (Form::Object(message), Shape::Struct(fields)) => {
-                let visit = Visit { message, fields, expecting };
+            (Form::Object(message), Shape::Struct { fields, visitor }) => {
+                let visit = Visit { message, fields, visitor };
                 if self.open.contains(&visit) {
                     return true;
                 }
                 self.open.push(visit);
-                let covered = self.fields(message, fields);
+                // An embedded object, such as a StatefulSet's claim, has no type in protobuf.
+                // k8s-openapi, whose structs go by their bare names, does without it.
+                let has_type = self.path.is_empty() || expecting == message.name;
+                let covered = self.fields(message, fields, has_type);
                 self.open.pop();
                 covered
             }
-            (Form::Object(_), _) => false,
+            // k8s-openapi wraps a `Value` for a struct that has no fields.
+            (Form::Object(message), _) => {
+                message.fields.is_empty() && newtype == Some(message.name)
+            }
             // serde shows nothing of what lies behind a union, so trust only k8s-openapi's own.
             (Form::Either(message), _) => expecting == message.name,
             _ => true,
         }
     }
 
-    fn fields(&mut self, message: &Message, names: &[&'static str]) -> bool {
+    fn fields(&mut self, message: &Message, names: &[&'static str], has_type: bool) -> bool {
         names.iter().all(|&name| match message.named(name) {
             Some(field) => self.below(Step::Key(name.into()), |walk| walk.field(field)),
-            None => self.path.is_empty() && matches!(name, "apiVersion" | "kind"),
+            None => has_type && matches!(name, "apiVersion" | "kind"),
         })
     }
 
@@ -65,7 +76,7 @@ impl Walk {
             (_, Shape::Ignored) => true,
             (Rule::List, Shape::List) => element(Step::Index(0)),
             (Rule::Map, Shape::Map) => element(Step::Key("key".into())),
-            (Rule::Map, Shape::Struct(keys)) => {
+            (Rule::Map, Shape::Struct { fields: keys, .. }) => {
                 keys.iter().all(|&key| element(Step::Key(key.into())))
             }
             (_, Shape::Any) => !matches!(field.form, Form::Object(_) | Form::Either(_)),

@@ -3,6 +3,7 @@
 //! Each method calls only the visitor methods that suit its hint, rather than forwarding to
 //! `deserialize_any`. That is what keeps the code compiled for each of a user's types small.
 
+use std::any::type_name;
 use std::borrow::Cow;
 
 use serde::de::value::CowStrDeserializer;
@@ -102,15 +103,22 @@ impl<'de> Deserializer<'de> for Node<'de> {
             _ => node.visit_scalar(Shape::Any, visitor),
         };
         [deserialize_struct](name: &'static str, fields: &'static [&'static str])
-            => |node, visitor| Entries::visit(&node, Shape::Struct(fields), visitor);
+            => |node, visitor| {
+                let shape = Shape::Struct { fields, visitor: type_name::<V>() };
+                Entries::visit(&node, shape, visitor)
+            };
         [deserialize_map]() => |node, visitor| Entries::visit(&node, Shape::Map, visitor);
         [deserialize_seq]() => |node, visitor| node.visit_list(visitor);
         [deserialize_option]() => |node, visitor| match node.value {
             Value::Null => visitor.visit_none(),
             _ => visitor.visit_some(node),
         };
-        [deserialize_newtype_struct](name: &'static str)
-            => |node, visitor| visitor.visit_newtype_struct(node);
+        [deserialize_newtype_struct](name: &'static str) => |node, visitor| {
+            if let Value::Probe(probe) = node.value {
+                probe.enter_newtype(name);
+            }
+            visitor.visit_newtype_struct(node)
+        };
         [deserialize_str, deserialize_string, deserialize_char]()
             => |node, visitor| node.visit_text(Shape::Scalar, visitor);
         [deserialize_bytes, deserialize_byte_buf]() => |node, visitor| {

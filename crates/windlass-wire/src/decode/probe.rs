@@ -12,9 +12,13 @@ use super::node::{Node, Place, Value};
 use crate::error::{Cause, Error, Result, Step};
 
 /// What a type asks a deserializer for.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) enum Shape {
-    Struct(&'static [&'static str]),
+    /// `visitor` names the visitor's type, which tells one struct from another.
+    Struct {
+        fields: &'static [&'static str],
+        visitor: &'static str,
+    },
     Map,
     List,
     Scalar,
@@ -26,11 +30,15 @@ pub(super) struct Answer {
     pub(super) shape: Shape,
     /// In the type's own words, such as "struct PodSpec".
     pub(super) expecting: String,
+    /// The name of the newtype struct through which it asked, if any.
+    pub(super) newtype: Option<&'static str>,
 }
 
+#[derive(Default)]
 pub(super) struct Probe<'a> {
     path: &'a [Step],
     taken: Cell<usize>,
+    newtype: Cell<Option<&'static str>>,
     answer: Cell<Option<Answer>>,
 }
 
@@ -39,7 +47,7 @@ pub(super) type Ask = fn(&[Step]) -> Option<Answer>;
 
 /// `None` if `T` does not follow the path to its end.
 pub(super) fn ask<T: DeserializeOwned>(path: &[Step]) -> Option<Answer> {
-    let probe = Probe { path, taken: Cell::new(0), answer: Cell::new(None) };
+    let probe = Probe { path, ..Probe::default() };
     drop(T::deserialize(Node { value: Value::Probe(&probe), place: Place::default() }));
     probe.answer.take()
 }
@@ -78,10 +86,17 @@ impl<'a> Probe<'a> {
         }
     }
 
+    pub(super) fn enter_newtype(&self, name: &'static str) {
+        if self.taken.get() == self.path.len() {
+            self.newtype.set(Some(name));
+        }
+    }
+
     /// Notes the request if it is for the end of the path, and gives the error that stops the type.
     pub(super) fn answer(&self, shape: Shape, expected: &dyn Expected) -> Error {
         if self.taken.get() == self.path.len() {
-            self.answer.set(Some(Answer { shape, expecting: expected.to_string() }));
+            let (expecting, newtype) = (expected.to_string(), self.newtype.get());
+            self.answer.set(Some(Answer { shape, expecting, newtype }));
         }
         Cause::Refused.into()
     }

@@ -76,13 +76,15 @@ impl Schema {
                 T::deserialize(Node::root(&root))
             }
         }
-        .map_err(|error| probe::explain(error, probe::ask::<T>))
+        .map_err(|error| probe::explain(error.distrusting(object), probe::ask::<T>))
     }
 
     /// The JSON that the server would have sent, or `None` if the protobuf message holds a field
     /// that is newer than this library, so that the result would lack it.
     ///
-    /// Where releases differ on whether an unset field is `null` or absent, the newest one counts.
+    /// It differs in two ways, neither of which means anything to the server. Where releases differ
+    /// on whether an unset field is `null` or absent, the newest one counts. And a StatefulSet's
+    /// `volumeClaimTemplates` lack the `apiVersion` and `kind` that the server adds to their JSON.
     pub fn to_json_exact(&self, encoding: Encoding, object: &[u8]) -> Result<Option<Value>> {
         if encoding == Encoding::Json {
             return json::decode(object).map(Some);

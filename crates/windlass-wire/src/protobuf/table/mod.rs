@@ -5,6 +5,8 @@
 
 #[rustfmt::skip]
 mod generated;
+#[cfg(test)]
+mod tests;
 
 pub(crate) struct Message {
     /// The name of the Go type, which is also that of the k8s-openapi type.

@@ -1,4 +1,4 @@
-//! The one error type, and the rule that keeps the values of an object out of it.
+mod redact;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -22,6 +22,8 @@ struct Details {
 #[derive(Clone)]
 pub(crate) enum Cause {
     Described(Cow<'static, str>),
+    /// One of serde's messages, without the value.
+    Reworded(String),
     /// A type's own code refused the value, in words that may quote it and are therefore dropped.
     Refused,
     /// The message has a field that the table lacks.
@@ -61,6 +63,14 @@ impl Error {
         self
     }
 
+    /// Drops a message that a value of `object` could have passed off as one of serde's.
+    pub(crate) fn distrusting(mut self, object: &[u8]) -> Self {
+        if matches!(self.cause(), Cause::Reworded(_)) && redact::could_imitate_serde(object) {
+            self.0.cause = Cause::Refused;
+        }
+        self
+    }
+
     /// Keeps the message of a syntax error, which has a position but no content.
     #[cold]
     pub(crate) fn from_json(error: &serde_json::Error) -> Self {
@@ -82,45 +92,7 @@ impl From<Cause> for Error {
 impl serde::de::Error for Error {
     #[cold]
     fn custom<T: fmt::Display>(message: T) -> Self {
-        without_values(&message.to_string()).map_or_else(|| Cause::Refused.into(), Self::new)
-    }
-}
-
-/// Rewords one of serde's standard messages from the parts that come from the Rust type.
-///
-/// It works on text because serde_json hands over nothing else. The value always stands before
-/// what was expected, so the search for the latter runs from the end.
-fn without_values(message: &str) -> Option<String> {
-    const FOUND: [(&str, &str); 8] = [
-        ("string \"", "a string"),
-        ("integer `", "an integer"),
-        ("floating point `", "a fraction"),
-        ("boolean `", "a boolean"),
-        ("sequence,", "a list"),
-        ("map,", "an object"),
-        ("null,", "null"),
-        ("unit value,", "null"),
-    ];
-    const NAMING_ONLY_THE_TYPE: [&str; 3] =
-        ["missing field `", "duplicate field `", "data did not match any variant of untagged enum"];
-
-    if NAMING_ONLY_THE_TYPE.iter().any(|start| message.starts_with(start)) {
-        return Some(message.to_owned());
-    }
-    let found = |rest: &str| FOUND.iter().find(|(start, _)| rest.starts_with(start)).map(|f| f.1);
-    let (before, expected) = message.rsplit_once(", expected ")?;
-    if let Some(rest) = message.strip_prefix("invalid type: ") {
-        Some(format!("expected {expected}, found {}", found(rest)?))
-    } else if let Some(rest) = message.strip_prefix("invalid value: ") {
-        Some(format!("expected {expected}, found {} that does not fit", found(rest)?))
-    } else if !before.ends_with('`') || !message.ends_with('`') {
-        None
-    } else if message.starts_with("unknown variant `") {
-        Some(format!("unknown variant, expected {expected}"))
-    } else if message.starts_with("unknown field `") {
-        Some(format!("unknown field, expected {expected}"))
-    } else {
-        None
+        redact::without_values(&message.to_string()).map_or(Cause::Refused, Cause::Reworded).into()
     }
 }
 
@@ -144,6 +116,7 @@ impl fmt::Display for Error {
         }
         f.write_str(match self.cause() {
             Cause::Described(description) => description,
+            Cause::Reworded(message) => message,
             Cause::Refused => "the Rust type refuses the value",
             Cause::UnknownField => "a protobuf field is newer than this library",
         })
