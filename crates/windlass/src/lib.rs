@@ -1,14 +1,59 @@
 //! Kubernetes' controller-runtime, for Rust.
 
+mod backoff;
+mod cache;
+mod client;
+mod cluster;
+mod controller;
 mod crypto;
 mod discovery;
 mod error;
 mod health;
 mod merge;
 mod metrics;
+mod object;
+mod panic;
+mod selector;
 mod serve;
 mod transport;
 
+pub use backoff::{Backoff, Exponential};
+pub use cache::{Cache, CacheConfig, CacheOptions, Change, Changes, Origin, Snapshot};
+pub use client::{
+    Client, DeleteOptions, FieldValidation, Ignore, Patch, Propagation, Subresource, Upserted,
+};
+pub use cluster::Cluster;
+pub use controller::{
+    Action, Cause, Children, Context, Controller, ControllerBuilder, Enqueue, NoPrimary, OrRetry,
+    Outcome, Predicate, Priority, RateLimit, ReconcileError, Reconciler, Request, Source, Trigger,
+    Watch,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use metrics::{Counter, FloatGauge, Gauge, Histogram, Metrics};
+pub use object::{AsKey, AsObject, Conditions, Key, Kind, Metadata, Object, WithStatus};
+pub use selector::{FieldSelector, LabelSelector, Query};
 pub use transport::Config;
+
+/// What nearly every operator uses: `use windlass::prelude::*;`.
+pub mod prelude {
+    #[doc(no_inline)]
+    pub use std::sync::Arc;
+
+    #[doc(no_inline)]
+    pub use crate::{
+        Action, Client, Conditions, Context, Controller, Ignore, Key, Metadata, Object, OrRetry,
+        Outcome, Predicate, Query, ReconcileError, Reconciler, Source, Watch,
+    };
+}
+
+/// Settings for a property test that tries the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -56,6 +56,8 @@ pub enum ErrorKind {
     UnknownKind,
     /// A write was refused because this process does not hold the Lease.
     NotLeader,
+    /// An edit was given up because its object was replaced, or got a new spec, since it was read.
+    Superseded,
     /// Anything else.
     Other,
 }
@@ -90,7 +92,7 @@ impl Error {
 
     /// The object changed since it was read, has another uid, or has a field that another manager owns.
     pub fn is_conflict(&self) -> bool {
-        self.status().is_some_and(Status::is_conflict)
+        self.is_superseded() || self.status().is_some_and(Status::is_conflict)
     }
 
     /// The server knows who we are and does not allow the request.
@@ -153,6 +155,14 @@ impl Error {
             outcome_unknown: false,
             source: None,
         }))
+    }
+
+    pub(crate) fn superseded(message: impl Display) -> Self {
+        Self::new(ErrorKind::Superseded, message)
+    }
+
+    pub(crate) fn is_superseded(&self) -> bool {
+        self.kind() == ErrorKind::Superseded
     }
 
     /// Classifies a failure that the server reported, as an HTTP status or inside a watch.

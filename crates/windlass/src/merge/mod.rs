@@ -151,7 +151,7 @@ fn restore_order(items: &mut [(Option<usize>, Value)]) {
     }
 }
 
-fn without_nulls(value: &Value) -> Value {
+pub(crate) fn without_nulls(value: &Value) -> Value {
     match value {
         Value::Object(fields) => {
             let set = fields.iter().filter(|(_, value)| !value.is_null());

@@ -31,7 +31,7 @@ pub use self::config::Config;
 use self::config::{Service, Target};
 use self::connection::Pool;
 use self::meters::Meters;
-use self::rate_limit::RateLimit;
+pub(crate) use self::rate_limit::RateLimit;
 pub(crate) use self::request::Request;
 pub(crate) use self::response::Response;
 pub(crate) use self::status::status_error;

@@ -9,7 +9,7 @@ use super::misconfigured;
 use crate::Result;
 
 /// A token bucket, kept as the time at which it will be full again.
-pub(super) struct RateLimit {
+pub(crate) struct RateLimit {
     interval: Duration,
     /// The time that it takes to refill all tokens but one.
     slack: Duration,
@@ -18,7 +18,7 @@ pub(super) struct RateLimit {
 }
 
 impl RateLimit {
-    pub(super) fn new(qps: f64, burst: u32) -> Result<Self> {
+    pub(crate) fn new(qps: f64, burst: u32) -> Result<Self> {
         let interval = Duration::try_from_secs_f64(qps.recip()).ok();
         match interval
             .filter(|interval| qps > 0.0 && burst > 0 && interval.as_secs() < u32::MAX.into())
@@ -32,7 +32,7 @@ impl RateLimit {
         }
     }
 
-    pub(super) async fn wait(&self) {
+    pub(crate) async fn wait(&self) {
         let mut full_at = self.full_at.lock().await;
         let now = Instant::now();
         // Timers round up to the millisecond; forgiving that keeps high rates exact.

@@ -1,0 +1,75 @@
+//! The state of one watch: a kind in one namespace, or in all.
+
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::Form;
+use super::doubt::Doubts;
+use super::store::Store;
+use crate::health::Readiness;
+use crate::{Error, Query};
+
+pub(super) struct Partition {
+    /// The namespace and selectors of the watch.
+    pub(super) scope: Query,
+    pub(super) state: RwLock<State>,
+    /// Counts the requests for a new list.
+    pub(super) relists: watch::Sender<u64>,
+    pub(super) readiness: Readiness,
+    pub(super) stop: CancellationToken,
+}
+
+pub(super) struct State {
+    pub(super) store: Store,
+    pub(super) doubts: Doubts,
+    /// The form of the list that filled the store; `None` while the store cannot be trusted.
+    pub(super) synced: Option<Form>,
+    /// Whether a list is on its way, which may be older than a write that completes now.
+    pub(super) listing: bool,
+    /// The newest request for a list that has been met.
+    pub(super) relisted: u64,
+    /// Why the watch is down, if it is.
+    pub(super) problem: Option<Error>,
+    pub(super) watching: bool,
+    /// Without ordered resourceVersions a write cannot be placed among the events, so reads go to
+    /// the server until the watch has had time to report it.
+    pub(super) bypass_until: Option<Instant>,
+}
+
+impl Partition {
+    pub(super) fn new(scope: Query, readiness: Readiness, stop: CancellationToken) -> Arc<Self> {
+        let state = State {
+            store: Store::new(scope.has_selector()),
+            doubts: Doubts::default(),
+            synced: None,
+            listing: false,
+            relisted: 0,
+            problem: None,
+            watching: false,
+            bypass_until: None,
+        };
+        let (state, relists) = (RwLock::new(state), watch::Sender::new(0));
+        Arc::new(Self { scope, state, relists, readiness, stop })
+    }
+
+    /// Asks for a list that starts after now, and gives the number that `relisted` will reach.
+    pub(super) fn request_relist(&self) -> u64 {
+        self.relists.send_modify(|requests| *requests += 1);
+        *self.relists.borrow()
+    }
+}
+
+impl State {
+    pub(super) fn serves(&self, form: Form) -> bool {
+        self.synced >= Some(form) && self.bypass_until.is_none_or(|until| until <= Instant::now())
+    }
+
+    /// Whether the first attempt to fill the store is still to succeed or fail.
+    pub(super) fn is_starting(&self) -> bool {
+        self.synced.is_none() && self.problem.is_none()
+    }
+}

@@ -1,0 +1,143 @@
+//! One state of one object: a header to work with, and bytes to decode on demand.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use smallvec::SmallVec;
+use windlass_wire::Header;
+
+use super::body::Body;
+use super::codec::{Codec, Retention};
+use super::{Ties, Uid, Version};
+use crate::{Error, ErrorKind, Key, Kind, Object, Query, Result};
+
+pub(crate) struct Record {
+    pub(crate) key: Key,
+    pub(crate) uid: Uid,
+    pub(crate) version: Version,
+    pub(crate) generation: i64,
+    pub(crate) annotations_hash: u64,
+    pub(crate) deleting: bool,
+    pub(crate) has_finalizers: bool,
+    pub(crate) ties: Arc<Ties>,
+    pub(super) codec: Arc<Codec>,
+    pub(super) body: Body,
+    /// One entry for each Rust type that this state was read as.
+    decoded: Mutex<SmallVec<[Arc<dyn Any + Send + Sync>; 1]>>,
+    /// Whether `decoded` was used since the budget last looked.
+    pub(super) reread: AtomicBool,
+    undecodable: AtomicBool,
+}
+
+impl Record {
+    pub(super) fn new(header: &Header<'_>, ties: Arc<Ties>, body: Body, codec: Arc<Codec>) -> Self {
+        Self {
+            key: Key::new(&header.namespace, &header.name),
+            uid: Uid::new(&header.uid),
+            version: Version::new(&header.resource_version),
+            generation: header.generation,
+            annotations_hash: header.annotations_hash,
+            deleting: header.deleting,
+            has_finalizers: header.has_finalizers,
+            ties,
+            codec,
+            body,
+            decoded: Mutex::default(),
+            reread: AtomicBool::new(false),
+            undecodable: AtomicBool::new(false),
+        }
+    }
+
+    pub(crate) fn kind(&self) -> &Kind {
+        &self.codec.kind
+    }
+
+    /// The object as a `K`, shared with other readers if it was read lately.
+    pub(crate) fn read<K: Object>(self: &Arc<Self>) -> Result<Arc<K>> {
+        if let Some(object) = self.already_decoded() {
+            return Ok(object);
+        }
+        let object = Arc::new(self.decode::<K>().inspect_err(|error| self.report(error))?);
+        self.retain(object.clone(), size_of::<K>());
+        Ok(object)
+    }
+
+    pub(crate) fn already_decoded<K: Object>(&self) -> Option<Arc<K>> {
+        let object = self.decoded.lock().iter().find(|object| object.is::<K>())?.clone();
+        self.reread.store(true, Relaxed);
+        object.downcast().ok()
+    }
+
+    /// A copy of the object that is the caller's alone.
+    pub(crate) fn decode<T: DeserializeOwned>(&self) -> Result<T> {
+        let Codec { schema, encoding, .. } = &*self.codec;
+        schema.decode(*encoding, &self.body.bytes()).map_err(|error| self.decode_error(error))
+    }
+
+    /// The JSON that the server holds, if this record has all of it.
+    pub(crate) fn exact_json(&self) -> Result<Option<Value>> {
+        let Codec { schema, encoding, transformed, .. } = &*self.codec;
+        if *transformed {
+            return Ok(None);
+        }
+        schema
+            .to_json_exact(*encoding, &self.body.bytes())
+            .map_err(|error| self.decode_error(error))
+    }
+
+    /// Whether the parts of `query` that the header can answer hold.
+    pub(crate) fn matches(&self, query: &Query) -> bool {
+        (query.namespace.is_empty() || query.namespace == self.key.namespace())
+            && self.ties.match_owner(query)
+            && self.ties.match_labels(query)
+            && query.fields.admits_key(self.key.namespace(), self.key.name())
+    }
+
+    pub(super) fn footprint(&self) -> usize {
+        size_of::<Self>() + self.body.stored_length()
+    }
+
+    pub(super) fn forget_decoded(&self) {
+        let decoded = std::mem::take(&mut *self.decoded.lock());
+        drop(decoded); // Outside the lock: freeing an object takes as long as decoding it.
+    }
+
+    fn retain(self: &Arc<Self>, object: Arc<dyn Any + Send + Sync>, inline_size: usize) {
+        let Some(home) = &self.codec.home else { return };
+        let mut decoded = self.decoded.lock();
+        if decoded.iter().any(|other| (**other).type_id() == (*object).type_id()) {
+            return;
+        }
+        decoded.push(object);
+        drop(decoded);
+        if let Retention::Within(budget) = &home.retention {
+            budget.admit(self, inline_size + self.codec.decoded_size(self.body.length()));
+        }
+    }
+
+    fn decode_error(&self, cause: windlass_wire::Error) -> Error {
+        Error::new(ErrorKind::Decode, format!("decode {} {}", self.kind(), self.key))
+            .with_source(cause)
+    }
+
+    fn report(&self, error: &Error) {
+        if let Some(home) = &self.codec.home
+            && !self.undecodable.swap(true, Relaxed)
+        {
+            home.undecodable.inc();
+            tracing::warn!(%error, "an object does not fit its Rust type");
+        }
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        if let (true, Some(home)) = (*self.undecodable.get_mut(), &self.codec.home) {
+            home.undecodable.dec();
+        }
+    }
+}

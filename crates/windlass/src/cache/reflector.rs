@@ -1,0 +1,372 @@
+//! Keeps one partition equal to the server: list, watch, and recover from whatever ends the watch.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use windlass_wire::{EventType, WatchDecoder};
+
+use super::body::Packer;
+use super::codec::{Ingest, unreadable};
+use super::doubt::Read;
+use super::fetch::{Fetch, Page};
+use super::informer::Informer;
+use super::partition::Partition;
+use super::store::ListStart;
+use super::table::Table;
+use super::{Form, Intake, Record, Version};
+use crate::transport::{Response, status_error};
+use crate::{Backoff, Error, ErrorKind, Exponential, Query, Result};
+
+const BACKOFF: Exponential = Exponential::new(Duration::from_millis(100), Duration::from_secs(5));
+/// A watch that lasted this long ends a run of failures.
+const HEALTHY_AFTER: Duration = Duration::from_secs(5);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
+/// How long the server is trusted to have kept its history while watches end without a fault.
+const TRUST_HISTORY_FOR: Duration = Duration::from_secs(240);
+/// A streaming list that is silent for this long is given up for an ordinary list.
+const STREAMING_PATIENCE: Duration = Duration::from_secs(10);
+/// How long past its `timeoutSeconds` a watch may stay open before it counts as dead.
+const WATCH_OVERTIME: Duration = Duration::from_secs(15);
+const PAGE_SIZE: u32 = 500;
+const TIDY_EVERY: Duration = Duration::from_secs(10);
+
+pub(super) async fn run(informer: Arc<Informer>, partition: Arc<Partition>) {
+    let mut reflector = Reflector {
+        informer: &informer,
+        partition: &partition,
+        packer: Packer::default(),
+        resume_from: None,
+        history_checked: None,
+    };
+    tokio::join!(reflector.run(), tidy(&informer, &partition));
+}
+
+/// Bounds what our own writes leave behind in the store.
+async fn tidy(informer: &Informer, partition: &Partition) {
+    loop {
+        sleep(TIDY_EVERY).await;
+        if !partition.state.read().watching {
+            continue;
+        }
+        if partition.state.write().store.sweep() {
+            tracing::warn!(kind = %informer.kind(), "the watch has not reported a write; listing again");
+            partition.request_relist();
+        }
+        // A failure leaves the doubts for the next round, or for the reader that they affect.
+        _ = informer.settle(partition, Read::Expired).await;
+    }
+}
+
+struct Reflector<'a> {
+    informer: &'a Informer,
+    partition: &'a Partition,
+    packer: Packer,
+    /// `None` when the next step is a list.
+    resume_from: Option<String>,
+    /// When the server was last seen to be at or past `resume_from`; `None` after a fault.
+    history_checked: Option<Instant>,
+}
+
+/// An open watch.
+struct Stream {
+    response: Response,
+    decoder: WatchDecoder,
+    ingest: Ingest,
+    deadline: Instant,
+}
+
+/// A list that is being received. Readers see none of it until it is whole.
+struct Listing {
+    records: Table,
+    form: Form,
+    start: ListStart,
+    request: u64,
+}
+
+impl<'a> Reflector<'a> {
+    async fn run(&mut self) {
+        let mut relists = self.partition.relists.subscribe();
+        let (mut failures, mut pause) = (0u32, Duration::ZERO);
+        loop {
+            let mut opened = None;
+            let attempt = async {
+                if !pause.is_zero() {
+                    sleep(pause).await;
+                }
+                let stream = self.open().await?;
+                opened = Some(Instant::now());
+                self.follow(stream).await
+            };
+            let end = tokio::select! {
+                end = attempt => end,
+                _ = relists.changed() => {
+                    (self.resume_from, pause) = (None, Duration::ZERO);
+                    continue;
+                }
+            };
+            self.packer.sweep();
+            let healthy = opened.is_some_and(|opened| opened.elapsed() >= HEALTHY_AFTER);
+            failures = if healthy { end.is_err().into() } else { failures.saturating_add(1) };
+            pause = if failures == 0 { Duration::ZERO } else { BACKOFF.delay(failures) };
+            if let Err(error) = end {
+                pause += error.retry_after().unwrap_or_default().min(LONGEST_RETRY_AFTER);
+                self.recover_from(error);
+            }
+        }
+    }
+
+    fn recover_from(&mut self, error: Error) {
+        self.history_checked = None;
+        let listing = self.resume_from.is_none();
+        let outdated = error.is_expired() || error.is_version_too_large();
+        if outdated || matches!(error.kind(), ErrorKind::Decode | ErrorKind::UnknownKind) {
+            self.resume_from = None;
+        }
+        if outdated && !listing {
+            return tracing::debug!(%error, "listing again");
+        }
+        if error.kind() == ErrorKind::UnknownKind {
+            self.informer.empty(self.partition);
+        }
+        self.informer.report(self.partition, Err(error));
+    }
+
+    async fn open(&mut self) -> Result<Stream> {
+        if let Some(version) = self.resume_from.clone() {
+            match self.resume(&version).await {
+                Ok(Some(stream)) => return Ok(stream),
+                Ok(None) => {
+                    tracing::warn!(kind = %self.informer.kind(), "the server has gone back in time; listing again");
+                    self.partition.state.write().synced = None;
+                    self.resume_from = None;
+                }
+                Err(error) => {
+                    // A server that was away may be back with another etcd, whose revision has
+                    // already caught up with ours. Only a list would show that.
+                    self.resume_from
+                        .take_if(|_| !error.is_too_many_requests() && !error.is_forbidden());
+                    return Err(error);
+                }
+            }
+        }
+
+        // Whoever asks for a list may doubt that watches are timely, so it is not streamed.
+        let requested = *self.partition.relists.borrow() > self.partition.state.read().relisted;
+        if !requested {
+            match self.stream_list().await {
+                Err(error) if may_lack_streaming(&error) => {
+                    tracing::debug!(%error, "falling back to an ordinary list");
+                }
+                outcome => return outcome,
+            }
+        }
+        let version = match self.list((!requested).then_some(PAGE_SIZE)).await {
+            Err(error) if error.is_expired() => self.list(None).await,
+            outcome => outcome,
+        }?;
+        self.watch(Some(&version)).await
+    }
+
+    /// Gives `None` if the server no longer has the history that led to `version`.
+    async fn resume(&mut self, version: &str) -> Result<Option<Stream>> {
+        if self.history_checked.is_none_or(|at| at.elapsed() >= TRUST_HISTORY_FOR) {
+            if self.was_rewound(version).await? {
+                return Ok(None);
+            }
+            self.history_checked = Some(Instant::now());
+        }
+        self.watch(Some(version)).await.map(Some)
+    }
+
+    /// The server accepts a watch from a version that it has never reached, and then says nothing.
+    async fn was_rewound(&self, version: &str) -> Result<bool> {
+        // Without the labels the first object will do. The fields may be what our role is limited to.
+        let mut query = Query::all().fields(self.partition.scope.fields.clone());
+        query.namespace = self.partition.scope.namespace.clone();
+        let intake = Intake::plain(self.informer.kind(), false);
+        let probe = Fetch { query: &query, form: Form::Metadata, intake: &intake, ..self.fetch() };
+        let now = probe.list(Page { limit: Some(1), token: None }, None, drop).await?;
+        Ok(Version::new(&now.resource_version) < Version::new(version))
+    }
+
+    async fn watch(&self, version: Option<&str>) -> Result<Stream> {
+        let fetch = self.fetch();
+        let duration = Duration::from_secs(fastrand::u64(300..600));
+        let response = fetch.watch(version, duration).await?;
+        Ok(Stream {
+            decoder: WatchDecoder::new(response.encoding()),
+            ingest: fetch.intake.open(fetch.form, response.encoding()),
+            deadline: Instant::now() + duration + WATCH_OVERTIME,
+            response,
+        })
+    }
+
+    async fn list(&mut self, limit: Option<u32>) -> Result<String> {
+        let mut listing = self.start_listing();
+        let (fetch, partition) = (Fetch { form: listing.form, ..self.fetch() }, self.partition);
+        let mut token = None;
+        loop {
+            let keep = |record| listing.add(record, partition);
+            let page = fetch.list(Page { limit, token }, Some(&mut self.packer), keep).await?;
+            token = page.continue_token;
+            if token.is_none() {
+                self.finish_listing(listing, &page.resource_version);
+                return Ok(page.resource_version);
+            }
+        }
+    }
+
+    async fn stream_list(&mut self) -> Result<Stream> {
+        let mut listing = self.start_listing();
+        let mut stream = self.watch(None).await?;
+        let received = self.receive_initial_events(&mut stream, &mut listing).await;
+        let version = received.map_err(|error| self.fetch().failed("watch", error))?;
+        self.finish_listing(listing, &version);
+        Ok(stream)
+    }
+
+    async fn receive_initial_events(
+        &mut self,
+        stream: &mut Stream,
+        listing: &mut Listing,
+    ) -> Result<String> {
+        let Stream { response, decoder, ingest, .. } = stream;
+        let unfinished = || Error::new(ErrorKind::Other, "the streaming list did not finish");
+        let mut patience = STREAMING_PATIENCE;
+        loop {
+            let waiting_since = Instant::now();
+            let chunk = timeout(patience, response.chunk()).await.map_err(|_| unfinished())??;
+            decoder.push(chunk.ok_or_else(unfinished)?);
+            // A server that ignores the request for an end marker goes on with ordinary events.
+            patience = patience.saturating_sub(waiting_since.elapsed());
+            while let Some(event) = decoder.next_event().map_err(unreadable)? {
+                match event.event_type {
+                    EventType::Added => {
+                        patience = STREAMING_PATIENCE;
+                        listing.add(
+                            ingest.record(event.object, Some(&mut self.packer))?,
+                            self.partition,
+                        );
+                    }
+                    EventType::Modified => {
+                        listing.add(
+                            ingest.record(event.object, Some(&mut self.packer))?,
+                            self.partition,
+                        );
+                    }
+                    EventType::Deleted => {
+                        _ = listing.records.set(&ingest.record(event.object, None)?.key, None)
+                    }
+                    EventType::Bookmark => {
+                        if let (version, true) = ingest.bookmark(event.object)? {
+                            return Ok(version);
+                        }
+                    }
+                    EventType::Error => {
+                        return Err(status_error(response.encoding(), event.object));
+                    }
+                }
+            }
+        }
+    }
+
+    fn start_listing(&self) -> Listing {
+        let request = *self.partition.relists.borrow();
+        let form = self.informer.form();
+        let mut state = self.partition.state.write();
+        state.listing = true;
+        Listing { records: Table::default(), form, start: state.store.start_list(), request }
+    }
+
+    fn finish_listing(&mut self, listing: Listing, version: &str) {
+        let Listing { records, form, start, request } = listing;
+        self.informer.relists.inc();
+        self.informer.apply(self.partition, |state| {
+            (state.synced, state.listing, state.relisted) = (Some(form), false, request);
+            state.store.replace(&records, Version::new(version), start)
+        });
+        self.informer.announce();
+        self.resume_from = Some(version.to_owned());
+        self.history_checked = Some(Instant::now());
+    }
+
+    /// Applies events until the watch ends.
+    async fn follow(&mut self, mut stream: Stream) -> Result<()> {
+        self.informer.report(self.partition, Ok(()));
+        let following = async {
+            loop {
+                self.apply_events(&mut stream)?;
+                let overdue = |_| Error::new(ErrorKind::Timeout, "the watch outlived its timeout");
+                match timeout_at(stream.deadline, stream.response.chunk())
+                    .await
+                    .map_err(overdue)??
+                {
+                    Some(chunk) => stream.decoder.push(chunk),
+                    None => return Ok(()),
+                }
+            }
+        };
+        following.await.map_err(|error| self.fetch().failed("watch", error))
+    }
+
+    fn apply_events(&mut self, stream: &mut Stream) -> Result<()> {
+        let Stream { response, decoder, ingest, .. } = stream;
+        let resume_from = self.resume_from.get_or_insert_default();
+        while let Some(event) = decoder.next_event().map_err(unreadable)? {
+            match event.event_type {
+                EventType::Error => return Err(status_error(response.encoding(), event.object)),
+                EventType::Bookmark => {
+                    *resume_from = ingest.bookmark(event.object)?.0;
+                    self.partition.state.write().store.advance(Version::new(resume_from));
+                }
+                change => {
+                    let deleted = change == EventType::Deleted;
+                    let packer = (!deleted).then_some(&mut self.packer);
+                    let record =
+                        ingest.record_at(event.object, packer, |at| at.clone_into(resume_from))?;
+                    self.informer.apply(self.partition, |state| {
+                        state.doubts.observe(&record.key, record.version);
+                        state.store.observe(Arc::new(record), deleted)
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn fetch(&self) -> Fetch<'a> {
+        self.informer.fetch(&self.partition.scope)
+    }
+}
+
+/// However the task ends, nobody may go on reading a store that no watch keeps current.
+impl Drop for Reflector<'_> {
+    fn drop(&mut self) {
+        let mut state = self.partition.state.write();
+        (state.synced, state.listing, state.watching) = (None, false, false);
+        state.problem = Some(Error::new(ErrorKind::Other, "the cache has stopped"));
+        drop(state);
+        self.informer.announce();
+    }
+}
+
+impl Listing {
+    /// Reuses the stored record if nothing changed, so that a relist does not hold everything twice.
+    /// The bytes are compared too: a new default in a CRD changes objects but not their versions.
+    fn add(&mut self, record: Record, partition: &Partition) {
+        let stored = partition.state.read().store.watched(&record.key).cloned();
+        let same = stored.filter(|stored| {
+            (stored.version, stored.codec.form) == (record.version, record.codec.form)
+                && stored.body.bytes() == record.body.bytes()
+        });
+        let record = same.unwrap_or_else(|| Arc::new(record));
+        self.records.set(&record.key.clone(), Some(record));
+    }
+}
+
+/// Whether an ordinary list may work where a streaming one gave `error`.
+fn may_lack_streaming(error: &Error) -> bool {
+    let refused = error.kind() == ErrorKind::Api && !error.is_too_many_requests();
+    refused || error.kind() == ErrorKind::Other
+}

@@ -1,0 +1,170 @@
+//! `create`, `replace`, `patch` and `apply`.
+
+use std::sync::Arc;
+
+use http::Method;
+use serde_json::Value;
+
+use super::patch::APPLY;
+use super::send::Write;
+use super::{Client, Patch, invalid, to_json, unserializable};
+use crate::cache::{Intent, Lands, Record, Route, Ties, Version};
+use crate::merge::without_nulls;
+use crate::{AsKey, AsObject, Key, Kind, Object, Result};
+
+/// The server's own rule: names stay within 63 characters and spell no words.
+const LONGEST_PREFIX: usize = 58;
+const SUFFIX_LETTERS: &str = "bcdfghjklmnpqrstvwxz2456789";
+const NAMING_ATTEMPTS: usize = 8;
+
+impl Client {
+    /// Creates an object, and gives it as the server stored it.
+    ///
+    /// For a cached kind, `generateName` is completed here, as the server would. So if the reply is
+    /// lost the object can be looked for, and the next list does not lead to a second one.
+    pub async fn create<K: Object>(&self, object: &impl AsObject<K>) -> Result<Arc<K>> {
+        let object = object.as_object();
+        let (route, metadata) = (self.route_of::<K, K>(object).await?, object.meta());
+        let key = self.key_of(&route, object)?;
+        if metadata.resource_version.as_ref().is_some_and(|version| !version.is_empty()) {
+            return Err(invalid(format!(
+                "create {key}: a new object may not have a resourceVersion"
+            )));
+        }
+        let ties = Arc::new(Ties::of_metadata(metadata));
+        let send = |key, body, lands| {
+            let intent = Intent { lands, ties: Some(ties.clone()) };
+            self.write_object(
+                &route,
+                Write { intent, ..Write::new("create", Method::POST, key, body) },
+            )
+        };
+        let prefix = metadata.generate_name.as_deref().unwrap_or_default();
+        if !key.name().is_empty() || prefix.is_empty() || route.informer.is_none() {
+            return send(key, whole_body(&route, object)?, Lands::IfAbsent).await?.read();
+        }
+
+        let mut object = object.clone();
+        let mut attempts = 1..NAMING_ATTEMPTS;
+        loop {
+            let key = key.sibling(object.meta_mut().name.insert(generate_name(prefix)));
+            match send(key, whole_body(&route, &object)?, Lands::AsNewName).await {
+                Err(error) if error.is_already_exists() && attempts.next().is_some() => {}
+                outcome => return outcome?.read(),
+            }
+        }
+    }
+
+    /// Replaces the stored object with exactly this one: a true PUT.
+    ///
+    /// This erases whatever `object` lacks, such as fields that `K` does not know or that the cache
+    /// trimmed. [`update`](Self::update) does not.
+    pub async fn replace<K: Object>(&self, object: &impl AsObject<K>) -> Result<Arc<K>> {
+        let object = object.as_object();
+        let route = self.route_of::<K, K>(object).await?;
+        let (key, body) = (self.key_of(&route, object)?, whole_body(&route, object)?);
+        let mut write = Write::new("replace", Method::PUT, key, body);
+        if let Some(version) = object.meta().resource_version.as_ref().filter(|v| !v.is_empty()) {
+            write.intent.lands = Lands::At(Version::new(version));
+        }
+        self.write_object(&route, write).await?.read()
+    }
+
+    /// Patches the object with this key, and gives the result.
+    pub async fn patch<K: Object>(&self, key: impl AsKey, patch: Patch) -> Result<Arc<K>> {
+        let route = self.route::<K>().await?;
+        self.send_patch(&route, self.key(&route, key.as_key())?, None, patch).await?.read()
+    }
+
+    /// Patches the status of the object with this key, and gives the whole object.
+    pub async fn patch_status<K: Object>(&self, key: impl AsKey, patch: Patch) -> Result<Arc<K>> {
+        let route = self.route::<K>().await?;
+        self.send_patch(&route, self.key(&route, key.as_key())?, Some("status"), patch)
+            .await?
+            .read()
+    }
+
+    /// Applies `intent` server-side: creates the object or sets the fields that `intent` has, and
+    /// removes those that this field manager applied before and now leaves out.
+    ///
+    /// `null` counts as left out. A field that another manager owns is a conflict, unless the
+    /// client is [forced](Self::force).
+    pub async fn apply<K: Object>(&self, intent: &impl AsObject<K>) -> Result<Arc<K>> {
+        self.apply_to(intent.as_object(), None).await
+    }
+
+    /// Applies the status of `intent` server-side.
+    pub async fn apply_status<K: Object>(&self, intent: &impl AsObject<K>) -> Result<Arc<K>> {
+        self.apply_to(intent.as_object(), Some("status")).await
+    }
+
+    async fn apply_to<K: Object>(&self, intent: &K, subresource: Option<&str>) -> Result<Arc<K>> {
+        let route = self.route_of::<K, K>(intent).await?;
+        let (key, body) = (self.key_of(&route, intent)?, apply_body(&route, intent)?);
+        self.send_apply(&route, key, subresource, body).await?.read()
+    }
+
+    pub(crate) async fn send_apply(
+        &self,
+        route: &Route,
+        key: Key,
+        subresource: Option<&str>,
+        body: Vec<u8>,
+    ) -> Result<Arc<Record>> {
+        self.send_patch(route, key, subresource, Patch { content_type: APPLY, body: Ok(body) })
+            .await
+    }
+
+    async fn send_patch(
+        &self,
+        route: &Route,
+        key: Key,
+        subresource: Option<&str>,
+        Patch { content_type, body }: Patch,
+    ) -> Result<Arc<Record>> {
+        let verb = if content_type == APPLY { "apply" } else { "patch" };
+        let write =
+            Write { subresource, content_type, ..Write::new(verb, Method::PATCH, key, body?) };
+        self.write_object(route, write).await
+    }
+}
+
+fn generate_name(prefix: &str) -> String {
+    let letter = || fastrand::choice(SUFFIX_LETTERS.as_bytes()).map(|letter| *letter as char);
+    let prefix = &prefix[..prefix.floor_char_boundary(LONGEST_PREFIX)];
+    prefix.chars().chain(std::iter::from_fn(letter).take(5)).collect()
+}
+
+fn whole_body<K: Object>(route: &Route, object: &K) -> Result<Vec<u8>> {
+    if K::metadata_api() {
+        return Err(invalid("metadata alone cannot be created or replaced; patch or edit it"));
+    }
+    let body = to_json(object)?;
+    if body.starts_with(br#"{"apiVersion":"#) {
+        return Ok(body);
+    }
+    to_json(&typed(&route.endpoint.kind, serde_json::from_slice(&body).map_err(unserializable)?))
+}
+
+/// Leaves out what is not set, and what would make a repeated apply change the object.
+pub(crate) fn apply_body<K: Object>(route: &Route, intent: &K) -> Result<Vec<u8>> {
+    let mut intent = without_nulls(&serde_json::to_value(intent).map_err(unserializable)?);
+    if let Some(metadata) = intent.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.retain(|name, value| match value {
+            _ if name == "managedFields" => false,
+            Value::Array(items) => !items.is_empty(),
+            Value::Object(entries) => !entries.is_empty(),
+            _ => true,
+        });
+    }
+    to_json(&typed(&route.endpoint.kind, intent))
+}
+
+/// Slim, dynamic and metadata views may not write their `apiVersion` and `kind` themselves.
+fn typed(kind: &Kind, mut object: Value) -> Value {
+    if let Some(fields) = object.as_object_mut() {
+        fields.insert("apiVersion".into(), kind.api_version().into());
+        fields.insert("kind".into(), kind.name().into());
+    }
+    object
+}

@@ -1,0 +1,82 @@
+//! Everything that belongs to one API server.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::discovery::Mapper;
+use crate::health::Health;
+use crate::transport::Transport;
+use crate::{Cache, CacheConfig, Client, Config, Metrics, Result};
+
+/// The client and cache of one API server.
+///
+/// A manager has its own. Start one yourself to use a cache, or to
+/// [run a controller](crate::Controller::run), without a manager.
+#[derive(Clone)]
+pub struct Cluster {
+    client: Client,
+    /// Stops the watches of a cluster that runs by itself.
+    running: Option<Arc<DropGuard>>,
+}
+
+impl Cluster {
+    /// Runs a cache in the background, until the last clone of the result is dropped. `name` is the
+    /// field manager and user agent.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn start(name: &str, config: Config, cache: CacheConfig) -> Result<Self> {
+        let mut cluster =
+            Self::assemble(name, config, cache, Metrics::default(), Health::default())?;
+        let stop = CancellationToken::new();
+        tokio::spawn(cluster.cache().run(stop.clone()));
+        cluster.running = Some(Arc::new(stop.drop_guard()));
+        Ok(cluster)
+    }
+
+    /// Does no I/O and starts nothing.
+    pub(crate) fn assemble(
+        name: &str,
+        config: Config,
+        cache: CacheConfig,
+        metrics: Metrics,
+        health: Health,
+    ) -> Result<Self> {
+        let transport = Transport::new(config, name, &metrics);
+        let cache = Cache::new(cache, transport.clone(), Mapper::new(transport), metrics, health)?;
+        Ok(Self { client: Client::over(cache, name), running: None })
+    }
+
+    pub(crate) fn uncached(name: &str, config: Config) -> Self {
+        Self::assemble(name, config, CacheConfig::new(), Metrics::default(), Health::default())
+            .expect("only the cache's settings can be refused, and these are the defaults")
+    }
+
+    /// The client, whose reads use the cache.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The cache.
+    pub fn cache(&self) -> &Cache {
+        self.client.cache()
+    }
+
+    /// The metrics of the client, the cache and the controllers that run on them.
+    pub fn metrics(&self) -> &Metrics {
+        &self.cache().services().metrics
+    }
+
+    pub(crate) fn transport(&self) -> &Transport {
+        &self.cache().services().transport
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cluster").field("cache", self.cache()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,280 @@
+//! Declared children: the reconciler says which objects should exist, and we make it so.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use kube::core::DynamicObject;
+use parking_lot::Mutex;
+
+use super::Context;
+use super::engine::Settings;
+use crate::cache::{Delta, Form, Informer, Record, Route, Subscription, Uid, Version};
+use crate::client::{apply_body, invalid};
+use crate::{
+    AsObject, Client, DeleteOptions, Error, Ignore, Key, Kind, Metadata, Object, Query, Result,
+};
+
+/// Marks a declared child with the name of its controller. Clusters store it, so it cannot change.
+const DECLARED_BY: &str = "windlass.io/declared-by";
+
+/// The children that one object should have, from [`Context::children`].
+#[must_use = "call `prune` once every child has been applied"]
+pub struct Children<'a, O> {
+    cx: &'a Context,
+    owner: &'a O,
+    wanted: Mutex<BTreeSet<(Kind, Key)>>,
+}
+
+/// What a controller remembers of the children that it applied, by owner.
+pub(super) struct Ledger {
+    primary: Option<Kind>,
+    owned: Vec<Kind>,
+    owners: Mutex<HashMap<Uid, Account>>,
+}
+
+#[derive(Default)]
+struct Account {
+    applied: HashMap<(Kind, Key), Applied>,
+    /// A digest of the children that were wanted when the server was last searched for others.
+    pruned_for: Option<u64>,
+}
+
+/// The last apply of a child.
+#[derive(Clone, Copy)]
+struct Applied {
+    intent: u64,
+    uid: Uid,
+    version: Version,
+    content: Option<u64>,
+}
+
+impl Context {
+    /// Starts declaring the children of `owner`, an object of the controller's primary kind.
+    ///
+    /// [`apply`](Children::apply) each object that should exist, then [`prune`](Children::prune) the
+    /// rest. The controller must [own](super::ControllerBuilder::owns) the kind of each.
+    ///
+    /// ```
+    /// # use k8s_openapi::api::{apps::v1::Deployment, core::v1::Service};
+    /// # use windlass::prelude::*;
+    /// # fn service_for(_: &Deployment) -> Service { Service::default() }
+    /// async fn reconcile(app: Arc<Deployment>, cx: Context) -> Outcome {
+    ///     let children = cx.children(&app);
+    ///     children.apply(service_for(&app)).await?;
+    ///     children.prune().await?;
+    ///     Ok(Action::done())
+    /// }
+    /// ```
+    pub fn children<'a, O: Object>(&'a self, owner: &'a impl AsObject<O>) -> Children<'a, O> {
+        Children { cx: self, owner: owner.as_object(), wanted: Mutex::default() }
+    }
+}
+
+impl<O: Object> Children<'_, O> {
+    /// Makes `child` exist with these fields, controlled by the owner and by default in its
+    /// namespace, and gives the stored object.
+    ///
+    /// This is a forced server-side apply: it undoes others' changes to these fields and leaves all
+    /// other fields alone. Nothing is sent if neither `child` nor the stored object, its status
+    /// aside, has changed since the last apply. An object of this name that the owner did not make
+    /// is an error, and is not touched.
+    pub async fn apply<K: Object>(&self, mut child: K) -> Result<Arc<K>> {
+        let (client, controller) = (self.cx.client(), &self.cx.controller);
+        let owner = self.owner_uid()?;
+        let route = client.route_of::<K, K>(&child).await?;
+        let kind = &route.endpoint.kind;
+        if !controller.ledger.owned.iter().any(|owned| owned.same_objects(kind)) {
+            let name = kind.name();
+            return Err(invalid(format!(
+                "to declare a {name}, add `.owns::<{name}>()` to the controller"
+            )));
+        }
+        child.set_controller::<O>(self.owner)?;
+        let labels = child.meta_mut().labels.get_or_insert_default();
+        labels.insert(DECLARED_BY.to_owned(), controller.name.clone());
+        let id = (kind.clone(), client.key_of(&route, &child)?);
+        if !self.wanted.lock().insert(id.clone()) {
+            return Err(invalid(format!("{kind} {} is declared twice", id.1)));
+        }
+
+        let body = apply_body(&route, &child)?;
+        let intent = digest(&body);
+        if let Some(stored) = find(client, &route, &id.1).await? {
+            if controller.ledger.is_current(owner, &id, intent, &stored) {
+                return stored.read();
+            }
+            self.claim(&stored).await?;
+        }
+        self.require_alive(self.owner)?;
+        let stored = client.force().send_apply(&route, id.1.clone(), None, body).await?;
+        let applied =
+            Applied { intent, uid: stored.uid, version: stored.version, content: content(&stored) };
+        controller.ledger.owners.lock().entry(owner).or_default().applied.insert(id, applied);
+        stored.read()
+    }
+
+    /// Deletes the children that this controller declared for this owner before, and not now.
+    ///
+    /// Objects that the owner controls for any other reason are left alone.
+    pub async fn prune(self) -> Result<()> {
+        let (controller, owner) = (&self.cx.controller, self.owner_uid()?);
+        let wanted = self.wanted.into_inner();
+        let searched =
+            controller.ledger.owners.lock().get(&owner).and_then(|account| account.pruned_for);
+        let query = Query::owned_by::<O>(self.owner).label(DECLARED_BY, &controller.name);
+        for kind in &controller.ledger.owned {
+            let mut client = self.cx.client().dynamic(kind.clone());
+            let route = client.route::<Metadata<DynamicObject>>().await?;
+            // A selector may hide children from the cache. Only a change of plan makes one unwanted.
+            if route
+                .reader(&query.namespace)
+                .is_some_and(|informer| informer.is_narrowed(&query.namespace))
+                && searched != Some(digest(&wanted))
+            {
+                client = client.live();
+            }
+            let is_wanted =
+                |key: &Key| wanted.iter().any(|(k, wanted)| wanted == key && k.same_objects(kind));
+            let mut unwanted = Vec::new();
+            let mut consider = |record: &Arc<Record>| {
+                let listed = wanted.contains(&(kind.clone(), record.key.clone()));
+                if !listed && !record.deleting && !is_wanted(&record.key) {
+                    unwanted.push(record.clone());
+                }
+            };
+            client.visit(&route, query.clone(), &mut consider).await?;
+            for record in unwanted {
+                let Metadata::<DynamicObject> { metadata, .. } = record.decode()?;
+                // If it has changed since, it may no longer be ours.
+                let unchanged = DeleteOptions::new()
+                    .if_resource_version(metadata.resource_version.clone().unwrap_or_default());
+                client.delete_if_present(&route, &metadata, unchanged).await?;
+            }
+        }
+        let mut owners = controller.ledger.owners.lock();
+        let account = owners.entry(owner).or_default();
+        account.applied.retain(|id, _| wanted.contains(id));
+        account.pruned_for = Some(digest(&wanted));
+        Ok(())
+    }
+
+    fn owner_uid(&self) -> Result<Uid> {
+        let primary = self.cx.controller.ledger.primary.as_ref();
+        let kind = Kind::of_object(self.owner);
+        if primary.is_none_or(|primary| kind.is_some_and(|kind| !kind.same_objects(primary))) {
+            return Err(invalid(
+                "only an object of the controller's primary kind can declare children",
+            ));
+        }
+        self.owner
+            .meta()
+            .uid
+            .as_deref()
+            .map(Uid::new)
+            .ok_or_else(|| invalid("the owner has no uid"))
+    }
+
+    /// Checks that the owner may take `stored` as its child.
+    async fn claim(&self, stored: &Record) -> Result<()> {
+        let taken = |by: &str| {
+            invalid(format!("{} {} exists already, and {by}", stored.kind(), stored.key))
+        };
+        match stored.ties.controller() {
+            Some(controller) if controller.uid == self.owner_uid()? => Ok(()),
+            Some(controller) => {
+                Err(taken(&format!("is controlled by another owner, {}", controller.name)))
+            }
+            None if stored.ties.label(DECLARED_BY) != Some(&self.cx.controller.name) => {
+                Err(taken("was not declared by this controller"))
+            }
+            // The collector may be orphaning it for a deletion that the cache has yet to show.
+            // Owning it again would get it deleted after all.
+            None => {
+                match self.cx.primary_client().live().get::<Metadata<O>>(self.owner.key()).await? {
+                    Some(owner) if owner.metadata.uid == self.owner.meta().uid => {
+                        self.require_alive(&*owner)
+                    }
+                    _ => Err(Error::superseded(format!("{} has gone", self.owner.key()))),
+                }
+            }
+        }
+    }
+
+    fn require_alive(&self, owner: &impl Object) -> Result<()> {
+        match owner.is_deleting() {
+            true => Err(Error::superseded(format!("{} is being deleted", owner.key()))),
+            false => Ok(()),
+        }
+    }
+}
+
+impl<O> fmt::Debug for Children<'_, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Children").field(&*self.wanted.lock()).finish()
+    }
+}
+
+impl Ledger {
+    pub(super) fn new(settings: &Settings) -> Self {
+        Self {
+            primary: settings.primary.as_ref().map(|view| view.kind.clone()),
+            owned: settings.owned.iter().map(|view| view.kind.clone()).collect(),
+            owners: Mutex::default(),
+        }
+    }
+
+    /// Forgets each owner when it goes.
+    pub(super) fn follow(self: &Arc<Self>, primary: &Arc<Informer>) -> Option<Subscription> {
+        let ledger = self.clone();
+        let listener = move |delta: &Delta| {
+            if delta.new.is_none() {
+                ledger.owners.lock().remove(&delta.latest().uid);
+            }
+        };
+        (!self.owned.is_empty()).then(|| primary.subscribe(Box::new(listener)))
+    }
+
+    /// Whether applying `intent` again would change nothing.
+    fn is_current(&self, owner: Uid, id: &(Kind, Key), intent: u64, stored: &Record) -> bool {
+        let last =
+            self.owners.lock().get(&owner).and_then(|account| account.applied.get(id).copied());
+        let Some(last) = last.filter(|last| last.intent == intent && last.uid == stored.uid) else {
+            return false;
+        };
+        if last.version == stored.version {
+            return true;
+        }
+        let same = last.content.is_some() && last.content == content(stored);
+        if let Some(account) = self.owners.lock().get_mut(&owner).filter(|_| same) {
+            account.applied.insert(id.clone(), Applied { version: stored.version, ..last });
+        }
+        same
+    }
+}
+
+/// The stored child, also if the cache's selector hides it.
+async fn find(client: &Client, route: &Route, key: &Key) -> Result<Option<Arc<Record>>> {
+    let cached = client.get_record(route, key).await?;
+    let narrowed = route.reader(key.namespace()).is_some_and(|i| i.is_narrowed(key.namespace()));
+    if cached.is_some() || !narrowed {
+        return Ok(cached);
+    }
+    client.get_live(route, route.form.max(Form::Protobuf), key).await.ignore_not_found()
+}
+
+/// A digest of all that an apply could change; `None` if the record lacks some of it.
+fn content(record: &Record) -> Option<u64> {
+    let mut object = record.exact_json().ok()??;
+    object.as_object_mut()?.remove("status");
+    let metadata = object.get_mut("metadata")?.as_object_mut()?;
+    metadata.retain(|name, _| name != "resourceVersion" && name != "managedFields");
+    Some(digest(&object))
+}
+
+fn digest(value: &impl Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}

@@ -1,0 +1,92 @@
+//! What a reconciler has at hand.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::Trigger;
+use super::children::Ledger;
+use crate::{Cache, Client, Kind};
+
+/// The client, and facts about this run. It is cheap to clone.
+#[derive(Clone)]
+pub struct Context {
+    pub(super) controller: Arc<Surroundings>,
+    pub(super) client: Client,
+    pub(super) trigger: Trigger,
+    pub(super) attempt: u32,
+    pub(super) id: ReconcileId,
+}
+
+/// What all runs of one controller share.
+pub(super) struct Surroundings {
+    pub(super) name: String,
+    pub(super) client: Client,
+    pub(super) stop: CancellationToken,
+    /// The primary kind, if it has no Rust type.
+    pub(super) dynamic_primary: Option<Kind>,
+    pub(super) ledger: Arc<Ledger>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct ReconcileId(pub(super) u64);
+
+impl Context {
+    /// The manager's client.
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// The manager's cache.
+    pub fn cache(&self) -> &Cache {
+        self.client.cache()
+    }
+
+    /// What led to this run.
+    pub fn trigger(&self) -> &Trigger {
+        &self.trigger
+    }
+
+    /// Which try this is: 1, plus the runs in a row that failed or asked for a plain requeue.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// The `reconcile_id` on this run's log lines.
+    pub fn reconcile_id(&self) -> impl fmt::Display + use<> {
+        self.id
+    }
+
+    /// Whether shutdown has begun. Work that is running may finish within the grace period.
+    pub fn is_stopping(&self) -> bool {
+        self.controller.stop.is_cancelled()
+    }
+
+    /// Completes when shutdown begins.
+    pub async fn stopping(&self) {
+        self.controller.stop.cancelled().await;
+    }
+
+    pub(super) fn primary_client(&self) -> Cow<'_, Client> {
+        match &self.controller.dynamic_primary {
+            Some(kind) => Cow::Owned(self.client.dynamic(kind.clone())),
+            None => Cow::Borrowed(&self.client),
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut context = f.debug_struct("Context");
+        context.field("controller", &self.controller.name).field("trigger", &self.trigger);
+        context.field("attempt", &self.attempt).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for ReconcileId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}

@@ -1,0 +1,253 @@
+//! Running a controller: its sources, its queue and its workers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use serde::Serialize;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::children::Ledger;
+use super::context::Surroundings;
+use super::meters::Meters;
+use super::queue::{Policy, Queue, QueueReport};
+use super::reconciler::AnyReconciler;
+use super::source::{Start, Wiring};
+use super::worker::Worker;
+use super::{RateLimit, Request, Source};
+use crate::cache::{InformerHandle, View};
+use crate::client::invalid;
+use crate::{Client, Cluster, LabelSelector, Result};
+
+const STUCK_AFTER: Duration = Duration::from_secs(60);
+
+/// What a controller is, apart from the type of its requests.
+pub(crate) struct Settings {
+    pub(crate) name: String,
+    pub(crate) primary: Option<View>,
+    pub(crate) owned: Vec<View>,
+    pub(crate) workers: usize,
+    pub(crate) timeout: Duration,
+    pub(crate) rate_limit: Option<RateLimit>,
+    pub(crate) needs_leadership: bool,
+}
+
+/// The rest of it.
+pub(super) struct Blueprint<R> {
+    pub(super) policy: Policy,
+    pub(super) sources: Vec<Source<R>>,
+    pub(super) reconciler: Box<dyn AnyReconciler<R>>,
+}
+
+/// A controller whose kinds are being cached, ready to run.
+pub(crate) struct BoundController {
+    probe: ControllerProbe,
+    needs_leadership: bool,
+    run: Box<dyn FnOnce(CancellationToken) -> BoxFuture<'static, ()> + Send>,
+}
+
+/// Looks at a controller from outside. It does not keep its kinds cached.
+#[derive(Clone)]
+pub(crate) struct ControllerProbe(Arc<Probe>);
+
+struct Probe {
+    name: String,
+    watches: Vec<String>,
+    workers: usize,
+    started: AtomicBool,
+    meters: Arc<Meters>,
+    queue: Box<dyn Fn() -> QueueReport + Send + Sync>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct ControllerReport {
+    pub(crate) name: String,
+    pub(crate) watches: Vec<String>,
+    pub(crate) workers: usize,
+    /// False on a standby, and while a watched kind has not synced.
+    pub(crate) started: bool,
+    pub(crate) reconciles: u64,
+    pub(crate) errors: u64,
+    pub(crate) queue: QueueReport,
+}
+
+impl<R: Request> Blueprint<R> {
+    pub(super) fn bind(
+        self,
+        settings: Settings,
+        cluster: &Cluster,
+        client: Client,
+    ) -> Result<BoundController> {
+        let name = &settings.name;
+        if name.is_empty() || LabelSelector::equals("name", name).is_err() {
+            return Err(invalid(format!(
+                "the controller name {name:?} is not valid as a label's value"
+            )));
+        } else if settings.workers == 0 {
+            return Err(invalid(format!("the controller {name} has no workers")));
+        } else if self.sources.is_empty() {
+            return Err(invalid(format!("the controller {name} watches nothing")));
+        }
+
+        let queue = Queue::new(self.policy);
+        let reported = queue.clone();
+        let probe = Arc::new(Probe {
+            name: name.clone(),
+            watches: self.sources.iter().map(|source| source.description.clone()).collect(),
+            workers: settings.workers,
+            started: AtomicBool::new(false),
+            meters: Arc::new(Meters::new(cluster.metrics(), name, settings.workers)),
+            queue: Box::new(move || reported.report()),
+        });
+        let weak = Arc::downgrade(&probe);
+        cluster.metrics().before_scrape(move || {
+            weak.upgrade().inspect(|probe| probe.meters.refresh(&(probe.queue)())).is_some()
+        });
+
+        let watch = |view: &View| cluster.cache().watch(view);
+        let sources =
+            self.sources.into_iter().map(|source| (source.view.as_ref().map(watch), source.start));
+        let engine = Engine {
+            sources: sources.collect(),
+            primary: settings.primary.as_ref().map(watch),
+            probe: probe.clone(),
+            reconciler: self.reconciler,
+            queue,
+            client,
+            settings,
+        };
+        Ok(BoundController {
+            probe: ControllerProbe(probe),
+            needs_leadership: engine.settings.needs_leadership,
+            run: Box::new(|stop| Box::pin(engine.run(stop))),
+        })
+    }
+}
+
+impl BoundController {
+    pub(crate) fn name(&self) -> &str {
+        &self.probe.0.name
+    }
+
+    pub(crate) fn needs_leadership(&self) -> bool {
+        self.needs_leadership
+    }
+
+    pub(crate) fn probe(&self) -> ControllerProbe {
+        self.probe.clone()
+    }
+
+    /// Reconciles until `stop`, and then waits for the reconciles that are running. Dropping the
+    /// future aborts them.
+    pub(crate) fn run(self, stop: CancellationToken) -> BoxFuture<'static, ()> {
+        (self.run)(stop)
+    }
+}
+
+impl ControllerProbe {
+    pub(crate) fn report(&self) -> ControllerReport {
+        let Probe { name, watches, workers, started, meters, queue } = &*self.0;
+        ControllerReport {
+            name: name.clone(),
+            watches: watches.clone(),
+            workers: *workers,
+            started: started.load(Relaxed),
+            reconciles: meters.reconciles(),
+            errors: meters.errors.get(),
+            queue: queue(),
+        }
+    }
+}
+
+struct Engine<R> {
+    settings: Settings,
+    sources: Vec<(Option<InformerHandle>, Start<R>)>,
+    primary: Option<InformerHandle>,
+    reconciler: Box<dyn AnyReconciler<R>>,
+    queue: Queue<R>,
+    client: Client,
+    probe: Arc<Probe>,
+}
+
+impl<R: Request> Engine<R> {
+    async fn run(self, stop: CancellationToken) {
+        let Self { settings, sources, primary, reconciler, queue, client, probe } = self;
+        let (informers, starts): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
+        for informer in informers.iter().flatten() {
+            if stop.run_until_cancelled(informer.usable()).await.is_none() {
+                return;
+            }
+        }
+
+        let mut tasks = JoinSet::new();
+        let mut subscriptions = Vec::new();
+        for (informer, start) in informers.iter().zip(starts) {
+            let primary = primary.as_ref().and_then(|informer| informer.endpoint());
+            let listener =
+                start(Wiring { queue: &queue, client: &client, primary, tasks: &mut tasks });
+            subscriptions
+                .extend(informer.as_ref().zip(listener).map(|(i, listener)| i.subscribe(listener)));
+        }
+        let ledger = Arc::new(Ledger::new(&settings));
+        subscriptions.extend(primary.as_ref().and_then(|primary| ledger.follow(primary)));
+
+        let Settings { name, timeout, rate_limit, workers: count, .. } = settings;
+        let dynamic_primary =
+            settings.primary.filter(|view| view.endpoint.is_none()).map(|view| view.kind);
+        let surroundings =
+            Arc::new(Surroundings { name, client, stop: stop.clone(), dynamic_primary, ledger });
+        let (meters, queue_handle) = (probe.meters.clone(), queue.clone());
+        let worker = Arc::new(Worker {
+            queue: queue_handle,
+            reconciler,
+            surroundings,
+            meters,
+            timeout,
+            rate_limit,
+        });
+        let workers: JoinSet<()> = (0..count).map(|_| worker.clone().run()).collect();
+        probe.started.store(true, Relaxed);
+        tracing::info!(controller = probe.name, workers = count, "the controller has started");
+
+        let upkeep = async {
+            tokio::join!(
+                queue.run_timers(),
+                warn_of_stuck(&probe),
+                report_panics(&probe, &mut tasks)
+            )
+        };
+        stop.run_until_cancelled(upkeep).await;
+        queue.close();
+        drop((subscriptions, tasks));
+        workers.join_all().await;
+        probe.started.store(false, Relaxed);
+    }
+}
+
+/// It looks from outside, so that it also notices a reconciler that blocks its thread.
+async fn warn_of_stuck(probe: &Probe) {
+    loop {
+        tokio::time::sleep(STUCK_AFTER / 2).await;
+        for running in (probe.queue)().running_keys {
+            if running.duration_seconds >= STUCK_AFTER.as_secs_f64() {
+                let (key, seconds) = (running.key, running.duration_seconds.round());
+                tracing::warn!(
+                    controller = probe.name,
+                    key,
+                    seconds,
+                    "a reconcile seems to be stuck"
+                );
+            }
+        }
+    }
+}
+
+async fn report_panics(probe: &Probe, sources: &mut JoinSet<()>) {
+    while let Some(end) = sources.join_next().await {
+        if let Err(error) = end {
+            tracing::error!(controller = probe.name, %error, "a source has failed and triggers no more");
+        }
+    }
+}

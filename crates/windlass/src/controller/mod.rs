@@ -1,0 +1,104 @@
+//! Calling a reconciler whenever something that it cares about changes.
+//!
+//! A [`source`] turns changes into requests, the [`queue`] decides when each is due, and a
+//! [`worker`] hands it to the [`reconciler`].
+
+mod builder;
+mod children;
+mod context;
+mod engine;
+mod mapper;
+mod meters;
+mod outcome;
+mod predicate;
+mod queue;
+mod rate_limit;
+mod reconciler;
+mod source;
+mod trigger;
+mod watch;
+mod worker;
+
+use std::fmt;
+
+use tokio_util::sync::CancellationToken;
+
+pub use builder::{ControllerBuilder, NoPrimary};
+pub use children::Children;
+pub use context::Context;
+pub(crate) use engine::{BoundController, ControllerProbe, ControllerReport};
+pub use outcome::{Action, OrRetry, Outcome, ReconcileError};
+pub use predicate::Predicate;
+pub use rate_limit::RateLimit;
+pub use reconciler::{Reconciler, Request};
+pub use source::{Enqueue, Source};
+pub use trigger::{Cause, Priority, Trigger};
+pub use watch::Watch;
+
+use self::engine::{Blueprint, Settings};
+use crate::{Client, Cluster, Result};
+
+/// A reconciler, together with what triggers it. Add it to a manager to run it.
+///
+/// ```
+/// use k8s_openapi::api::apps::v1::ReplicaSet;
+/// use k8s_openapi::api::core::v1::Pod;
+/// use windlass::prelude::*;
+///
+/// let controller = Controller::for_kind::<ReplicaSet>().owns::<Pod>().workers(16).reconcile(reconcile);
+///
+/// async fn reconcile(set: Arc<ReplicaSet>, cx: Context) -> Outcome {
+///     let pods = cx.client().list::<Pod>(Query::owned_by(&set)).await?;
+///     println!("{} has {} Pods", set.name(), pods.len());
+///     Ok(Action::done())
+/// }
+/// ```
+#[must_use]
+pub struct Controller {
+    settings: Settings,
+    bind: Box<Bind>,
+}
+
+type Bind = dyn FnOnce(Settings, &Cluster, Client) -> Result<BoundController> + Send;
+
+impl Controller {
+    fn new<R: Request>(settings: Settings, blueprint: Blueprint<R>) -> Self {
+        Self {
+            settings,
+            bind: Box::new(|settings, cluster, client| blueprint.bind(settings, cluster, client)),
+        }
+    }
+
+    /// Runs without a manager, and so without leader election, until `shutdown` completes and the
+    /// running reconciles have finished. Dropping the future aborts them.
+    pub async fn run(self, cluster: Cluster, shutdown: impl Future<Output = ()>) -> Result<()> {
+        let stop = CancellationToken::new();
+        let running = self.bind(&cluster, cluster.client().clone())?.run(stop.clone());
+        let stopping = async {
+            shutdown.await;
+            stop.cancel();
+        };
+        tokio::join!(running, stopping);
+        Ok(())
+    }
+
+    /// The name that logs and metrics show.
+    pub fn name(&self) -> &str {
+        &self.settings.name
+    }
+
+    pub(crate) fn needs_leadership(&self) -> bool {
+        self.settings.needs_leadership
+    }
+
+    /// Starts caching the watched kinds, so that a standby is warm. Reconcilers get `client`.
+    pub(crate) fn bind(self, cluster: &Cluster, client: Client) -> Result<BoundController> {
+        (self.bind)(self.settings, cluster, client)
+    }
+}
+
+impl fmt::Debug for Controller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Controller").field(&self.settings.name).finish()
+    }
+}

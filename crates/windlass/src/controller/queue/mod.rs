@@ -1,0 +1,141 @@
+//! The keys that a controller has yet to reconcile.
+
+mod echo;
+mod lanes;
+mod report;
+mod schedule;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::pin::pin;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+pub(crate) use report::{KeyReport, QueueReport};
+use schedule::Schedule;
+pub(super) use schedule::{Job, Policy, Signal, Verdict};
+
+use super::Request;
+
+/// A [`Schedule`] that sources add to and workers wait on. Clones share it.
+pub(super) struct Queue<R>(Arc<Shared<R>>);
+
+struct Shared<R> {
+    state: Mutex<State<R>>,
+    work: Notify,
+    earlier_timer: Notify,
+    expected: Expected,
+}
+
+struct State<R> {
+    schedule: Schedule<R>,
+    /// The latest keys that failed for good, which the schedule has forgotten.
+    given_up: VecDeque<(R, KeyReport)>,
+    idle_workers: usize,
+    closed: bool,
+}
+
+/// While a clone of this exists, a source is still working out what to add.
+#[derive(Clone, Default)]
+pub(super) struct Expected(Arc<()>);
+
+impl<R: Request> Queue<R> {
+    pub(super) fn new(policy: Policy) -> Self {
+        let schedule = Schedule::new(policy);
+        let state = State { schedule, given_up: VecDeque::new(), idle_workers: 0, closed: false };
+        let (work, earlier_timer) = (Notify::new(), Notify::new());
+        Self(Arc::new(Shared {
+            state: Mutex::new(state),
+            work,
+            earlier_timer,
+            expected: Expected::default(),
+        }))
+    }
+
+    pub(super) fn add(&self, request: R, signal: Signal) {
+        self.change(|state| state.schedule.add(request, signal, Instant::now));
+    }
+
+    pub(super) fn expect_more(&self) -> Expected {
+        self.0.expected.clone()
+    }
+
+    /// Waits for a key that is ready. Gives `None` once the queue is closed.
+    pub(super) async fn next(&self) -> Option<Job<R>> {
+        let mut was_idle = false;
+        loop {
+            let mut work = pin!(self.0.work.notified());
+            {
+                let mut state = self.0.state.lock();
+                state.idle_workers -= usize::from(was_idle);
+                if state.closed {
+                    return None;
+                }
+                if let Some(job) = state.schedule.pop(Instant::now()) {
+                    self.wake_worker(&state);
+                    return Some(job);
+                }
+                state.idle_workers += 1;
+                was_idle = true;
+                work.as_mut().enable();
+            }
+            work.await;
+        }
+    }
+
+    pub(super) fn finish(&self, job: Job<R>, verdict: Verdict, now: Instant) {
+        self.change(|state| {
+            state.remember_if_given_up(&job, &verdict, now);
+            state.schedule.finish(job.request, verdict, now);
+        });
+    }
+
+    /// Makes waiting keys ready when their time comes. Never returns.
+    pub(super) async fn run_timers(&self) {
+        loop {
+            let earlier_timer = self.0.earlier_timer.notified();
+            let next = {
+                let mut state = self.0.state.lock();
+                state.schedule.fire_timers(Instant::now());
+                self.wake_worker(&state);
+                state.schedule.next_timer()
+            };
+            match next {
+                Some(next) => _ = timeout_at(next, earlier_timer).await,
+                None => earlier_timer.await,
+            }
+        }
+    }
+
+    /// Hands out nothing more.
+    pub(super) fn close(&self) {
+        self.0.state.lock().closed = true;
+        self.0.work.notify_waiters();
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State<R>)) {
+        let mut state = self.0.state.lock();
+        let timer = state.schedule.next_timer();
+        change(&mut state);
+        self.wake_worker(&state);
+        if state.schedule.next_timer().is_some_and(|next| timer.is_none_or(|timer| next < timer)) {
+            self.0.earlier_timer.notify_one();
+        }
+    }
+
+    fn wake_worker(&self, state: &State<R>) {
+        if state.idle_workers > 0 && !state.schedule.ready.is_empty() {
+            self.0.work.notify_one();
+        }
+    }
+}
+
+impl<R> Clone for Queue<R> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
