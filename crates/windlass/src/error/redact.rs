@@ -6,8 +6,14 @@
 use kube::core::Status;
 
 /// What the server writes in front of a value.
-const BEFORE_VALUE: [&str; 5] =
-    ["Invalid value: ", "Unsupported value: ", "Duplicate value: ", "Not found: ", ", got &"];
+const BEFORE_VALUE: [&str; 6] = [
+    "Invalid value: ",
+    "Unsupported value: ",
+    "Duplicate value: ",
+    "Not found: ",
+    ", got ",
+    "map: ",
+];
 
 pub(super) fn describe(status: &Status) -> String {
     let causes = status.details.as_ref().map_or(&[][..], |details| &details.causes);
@@ -50,11 +56,8 @@ pub(crate) fn without_values(message: &str) -> String {
         match BEFORE_VALUE.iter().find(|marker| rest.starts_with(**marker)) {
             Some(marker) => {
                 let (value, after) = split_value(&rest[marker.len()..]);
-                // A number or a flag gives nothing away, and is often the whole explanation.
-                let harmless = matches!(value, "true" | "false" | "null" | "\"\"")
-                    || value.parse::<i32>().is_ok();
-                kept.push_str(marker.trim_end_matches('&'));
-                kept.push_str(if harmless { value } else { "(withheld)" });
+                kept.push_str(marker);
+                kept.push_str(if is_content(value) { "(withheld)" } else { value });
                 chars = after.chars();
             }
             None => kept.push(next),
@@ -64,7 +67,14 @@ pub(crate) fn without_values(message: &str) -> String {
     kept
 }
 
-/// Splits off the JSON or Go literal that `text` starts with.
+/// A small number or a flag gives nothing away, and is often the whole explanation. A plain word
+/// is the start of the explanation, where the server left the value out.
+fn is_content(value: &str) -> bool {
+    let is_literal = value.contains(['"', '{', '[', '(']) || value.parse::<f64>().is_ok();
+    is_literal && value != "\"\"" && value.parse::<i16>().is_err()
+}
+
+/// Splits off the word, or the JSON or Go literal, that `text` starts with.
 fn split_value(text: &str) -> (&str, &str) {
     let (mut depth, mut quoted, mut escaped) = (0_usize, false, false);
     for (at, byte) in text.bytes().enumerate() {
@@ -74,6 +84,8 @@ fn split_value(text: &str) -> (&str, &str) {
             b'"' => quoted = !quoted,
             _ if quoted => {}
             b':' | b',' | b']' | b'\n' if depth == 0 => return text.split_at(at),
+            // Not the space of `map[string]interface {}{..}`.
+            b' ' if depth == 0 && !text[at..].starts_with(" {") => return text.split_at(at),
             b'{' | b'[' | b'(' => depth += 1,
             b'}' | b']' | b')' => depth = depth.saturating_sub(1),
             _ => {}
@@ -107,6 +119,12 @@ mod tests {
                 ".k: expected string, got &value.valueUnstructured{Value:1}",
                 ".k: expected string, got (withheld)",
             ),
+            (
+                "map: map[value:x y] does not contain key: name",
+                "map: (withheld) does not contain key: name",
+            ),
+            (r#"a: Invalid value: []interface {}{"x"}: no"#, "a: Invalid value: (withheld): no"),
+            ("spec: Invalid value: min exceeds max", "spec: Invalid value: min exceeds max"),
             ("replicas: Invalid value: -1: too small", "replicas: Invalid value: -1: too small"),
             (r#"a: Invalid value: "cut short"#, "a: Invalid value: (withheld)"),
         ] {
