@@ -21,7 +21,7 @@ use super::{Failure, broken, silent};
 use crate::{Error, Result};
 
 /// The most that the server may send ahead of a stream's reader: the bound on memory in flight.
-const STREAM_WINDOW: u32 = 512 << 10;
+const STREAM_WINDOW: u32 = 1 << 20;
 const MAX_FRAME: u32 = 128 << 10;
 /// Even if the server allows more.
 const MAX_STREAMS: usize = 250;

@@ -60,7 +60,7 @@ async fn unread_streams_hold_little_memory_and_stall_no_other() {
         received += watch.chunk().await.unwrap().unwrap().len();
     }
     assert_eq!(mock.connections(), 1);
-    assert!(produced.load(Ordering::SeqCst) < unread.len() << 20);
+    assert!(produced.load(Ordering::SeqCst) < unread.len() * (2 << 20));
 }
 
 #[tokio::test]
