@@ -173,6 +173,11 @@ impl ControlPlane {
         &self.admin
     }
 
+    /// The configuration of a Windlass manager or client for this control plane.
+    pub fn config(&self) -> windlass::Config {
+        self.admin.config()
+    }
+
     /// A kubeconfig file, for a child process.
     pub fn kubeconfig(&self) -> &Path {
         self.admin.kubeconfig()

@@ -76,6 +76,11 @@ impl User {
         &self.kubeconfig
     }
 
+    /// The configuration of a Windlass manager or client with this identity.
+    pub fn config(&self) -> windlass::Config {
+        self.kube_config().into()
+    }
+
     /// The configuration of a `kube` client with this identity.
     pub fn kube_config(&self) -> kube::Config {
         self.config.clone()

@@ -67,6 +67,11 @@ impl Proxy {
         reroute(user, &self.network).await.or_fail()
     }
 
+    /// The configuration of a Windlass manager or client that goes through this proxy.
+    pub fn config(&self) -> windlass::Config {
+        self.admin.config()
+    }
+
     /// A kubeconfig file that leads to this proxy, for a child process.
     pub fn kubeconfig(&self) -> &Path {
         self.admin.kubeconfig()
