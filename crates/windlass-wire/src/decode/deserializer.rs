@@ -10,7 +10,8 @@ use serde::de::value::CowStrDeserializer;
 use serde::de::{Deserializer, Error as _, Expected, Unexpected, Visitor};
 use serde_json::de::StrRead;
 
-use super::access::{Elements, Entries};
+use super::elements::Elements;
+use super::entries::Entries;
 use super::node::{Node, Value};
 use super::probe::Shape;
 use crate::error::{Error, Result};
@@ -37,13 +38,18 @@ impl<'de> Node<'de> {
         Error::invalid_type(found, expected)
     }
 
-    #[inline]
     fn text(&self, shape: Shape, expected: &dyn Expected) -> Result<Cow<'de, str>> {
         self.value.text().ok_or_else(|| self.mismatch(shape, expected))
     }
 
     #[inline]
     fn visit_text<V: Visitor<'de>>(&self, shape: Shape, visitor: V) -> Result<V::Value> {
+        // Nearly every string takes this path, which has nothing to drop afterwards.
+        if let Value::Text(bytes) = self.value
+            && let Ok(text) = str::from_utf8(bytes)
+        {
+            return visitor.visit_str(text);
+        }
         let text = self.text(shape, &visitor)?;
         visitor.visit_str(&text)
     }
@@ -59,12 +65,6 @@ impl<'de> Node<'de> {
             Value::Double(double) => visitor.visit_f64(double),
             _ => self.visit_text(shape, visitor),
         }
-    }
-
-    fn visit_list<V: Visitor<'de>>(&self, visitor: V) -> Result<V::Value> {
-        let mut elements = Elements::new(self, &visitor)?;
-        let list = visitor.visit_seq(&mut elements)?;
-        if elements.is_finished() { Ok(list) } else { Err(Error::new("the list is too long")) }
     }
 }
 
@@ -91,24 +91,24 @@ macro_rules! methods {
     };
 }
 
-impl<'de> Deserializer<'de> for Node<'de> {
+impl<'de> Deserializer<'de> for &Node<'de> {
     type Error = Error;
 
     methods! {
         [deserialize_any]() => |node, visitor| match node.value {
-            Value::List { .. } => node.visit_list(visitor),
+            Value::List { .. } => Elements::visit(node, visitor),
             Value::Map { .. } | Value::Object { .. } | Value::Root(_) => {
-                Entries::visit(&node, Shape::Any, visitor)
+                Entries::visit(node, &Shape::Any, visitor)
             }
             _ => node.visit_scalar(Shape::Any, visitor),
         };
         [deserialize_struct](name: &'static str, fields: &'static [&'static str])
             => |node, visitor| {
                 let shape = Shape::Struct { fields, visitor: type_name::<V>() };
-                Entries::visit(&node, shape, visitor)
+                Entries::visit(node, &shape, visitor)
             };
-        [deserialize_map]() => |node, visitor| Entries::visit(&node, Shape::Map, visitor);
-        [deserialize_seq]() => |node, visitor| node.visit_list(visitor);
+        [deserialize_map]() => |node, visitor| Entries::visit(node, &Shape::Map, visitor);
+        [deserialize_seq]() => |node, visitor| Elements::visit(node, visitor);
         [deserialize_option]() => |node, visitor| match node.value {
             Value::Null => visitor.visit_none(),
             _ => visitor.visit_some(node),
@@ -136,20 +136,23 @@ impl<'de> Deserializer<'de> for Node<'de> {
             let variant = node.text(Shape::Scalar, &visitor)?;
             visitor.visit_enum(CowStrDeserializer::new(variant))
         };
-        [deserialize_tuple](length: usize) => |node, visitor| match node.value {
-            Value::List { .. } => node.visit_list(visitor),
-            _ => Err(node.mismatch(Shape::Any, &visitor)),
-        };
+        [deserialize_tuple](length: usize)
+            => |node, visitor| Elements::visit_tuple(node, length, visitor);
         [deserialize_tuple_struct](name: &'static str, length: usize)
             => |node, visitor| node.deserialize_tuple(length, visitor);
     }
 
     #[inline]
     fn deserialize_identifier<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        match self.value {
-            Value::Name(name) => visitor.visit_str(name),
-            _ => self.visit_text(Shape::Scalar, visitor),
-        }
+        // One call of the visitor, so that its match over all field names is compiled once.
+        let from_map;
+        let name = if let Value::Name(name) = self.value {
+            name
+        } else {
+            from_map = self.text(Shape::Scalar, &visitor)?;
+            &from_map
+        };
+        visitor.visit_str(name)
     }
 
     #[inline]

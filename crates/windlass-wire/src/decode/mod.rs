@@ -3,10 +3,12 @@
 //! JSON goes through serde_json. Protobuf goes through [`node::Node`], which shows a message to
 //! serde in the shape that its JSON would have.
 
-mod access;
 mod coverage;
 mod deserializer;
+mod elements;
+mod entries;
 mod node;
+mod place;
 mod probe;
 mod schema;
 

@@ -1,15 +1,17 @@
 //! One value of a protobuf message, in the shape that it has in JSON. Nothing here is generic.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimePrinter;
+use serde::de::DeserializeOwned;
 
-use super::access::Entries;
+use super::entries::Entries;
+use super::place::Place;
 use super::probe::Probe;
-use crate::MAX_DEPTH;
 use crate::error::{Error, Result};
 use crate::protobuf::table::{Form, Message};
 use crate::protobuf::{self, Payload, Reader, last_bytes};
@@ -22,11 +24,22 @@ pub(super) struct Root<'de> {
     pub(super) object: &'de [u8],
 }
 
-/// A value together with its place in the object. This is the `serde::Deserializer`.
+impl Root<'_> {
+    /// With `strict`, a field that the table lacks is an error.
+    pub(super) fn decode<T: DeserializeOwned>(&self, strict: bool) -> Result<T> {
+        let run = |trace| {
+            T::deserialize(&Node { value: Value::Root(self), place: Place::root(strict, trace) })
+        };
+        let path = RefCell::default();
+        run(None).or_else(|_| run(Some(&path)).map_err(|error| error.at(path.take())))
+    }
+}
+
+/// A value together with its place in the object. A reference to it is the `Deserializer`.
 #[derive(Clone, Copy)]
 pub(super) struct Node<'de> {
     pub(super) value: Value<'de>,
-    pub(super) place: Place,
+    pub(super) place: Place<'de>,
 }
 
 /// What lies inside a list, map or object stays unread until a type asks for it.
@@ -63,73 +76,65 @@ pub(super) enum Value<'de> {
     Probe(&'de Probe<'de>),
 }
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Place {
-    depth: u8,
-    /// Whether a field that the table lacks is an error.
-    pub(super) strict: bool,
-}
-
-impl Place {
-    #[inline]
-    pub(super) fn inside(self) -> Result<Self> {
-        if usize::from(self.depth) == MAX_DEPTH {
-            return Err(Error::new(format!("nested more than {MAX_DEPTH} levels deep")));
-        }
-        Ok(Self { depth: self.depth + 1, ..self })
-    }
-}
-
 impl<'de> Node<'de> {
-    pub(super) fn root(root: &'de Root<'de>) -> Self {
-        Self { value: Value::Root(root), place: Place::default() }
+    /// Sets the value in place. To return it instead would copy it, and to load it whole right
+    /// after it was stored in parts stalls the processor.
+    #[inline(always)]
+    pub(super) fn read(&mut self, form: &Form, payload: Payload<'de>) -> Result<()> {
+        match (form, payload) {
+            (Form::Text, Payload::Bytes(bytes)) => self.value = Value::Text(bytes),
+            (Form::Object(message), Payload::Bytes(records)) => {
+                self.value = Value::Object { message, records };
+            }
+            (_, Payload::Bytes(bytes)) => return self.read_special(form, bytes),
+            (Form::Bool, Payload::Varint(bits)) => self.value = Value::Bool(bits != 0),
+            (Form::Int32, Payload::Varint(bits)) => self.value = Value::Int((bits as i32).into()),
+            (Form::Int64, Payload::Varint(bits)) => self.value = Value::Int(bits as i64),
+            (Form::Double, Payload::Fixed(bits)) => {
+                self.value = Value::double(f64::from_bits(bits))
+            }
+            _ => return Err(wrong_wire_type()),
+        }
+        Ok(())
     }
 
-    pub(super) fn strict(self) -> Self {
-        Self { place: Place { strict: true, ..self.place }, ..self }
+    #[inline(never)]
+    fn read_special(&mut self, form: &Form, bytes: &'de [u8]) -> Result<()> {
+        self.value = match *form {
+            Form::Quantity => Value::Text(last_bytes::<1>(bytes)?[0]),
+            Form::Time | Form::MicroTime if bytes.is_empty() => Value::Null,
+            Form::Time => Value::time(bytes, 0)?,
+            Form::MicroTime => Value::time(bytes, 6)?,
+            Form::IntOrString => match integers(bytes)? {
+                [0, int] => Value::Int((int as i32).into()),
+                _ => Value::Text(last_bytes::<3>(bytes)?[2]),
+            },
+            Form::Bytes => Value::Bytes(bytes),
+            Form::Json => match last_bytes(bytes)? {
+                [[]] => Value::Null,
+                [json] => Value::Json(json),
+            },
+            Form::TextList => {
+                let count = Reader::new(bytes).skip_run(1)? as u32;
+                Value::List { form: &Form::Text, records: bytes, count }
+            }
+            Form::Either(message) => Value::either(Entries::of_message(
+                message,
+                bytes,
+                Place::root(self.place.strict, None),
+            ))?,
+            _ => return Err(wrong_wire_type()),
+        };
+        Ok(())
     }
+}
+
+#[cold]
+pub(super) fn wrong_wire_type() -> Error {
+    Error::new("the protobuf field has the wrong wire type")
 }
 
 impl<'de> Value<'de> {
-    #[inline(always)]
-    pub(super) fn read(form: &Form, payload: Payload<'de>, place: Place) -> Result<Self> {
-        Ok(match (*form, payload) {
-            (Form::Text, Payload::Bytes(bytes)) => Self::Text(bytes),
-            (Form::Object(message), Payload::Bytes(records)) => Self::Object { message, records },
-            (Form::Bool, Payload::Varint(bits)) => Self::Bool(bits != 0),
-            (Form::Int32, Payload::Varint(bits)) => Self::Int((bits as i32).into()),
-            (Form::Int64, Payload::Varint(bits)) => Self::Int(bits as i64),
-            _ => return Self::read_special(form, payload, place),
-        })
-    }
-
-    fn read_special(form: &Form, payload: Payload<'de>, place: Place) -> Result<Self> {
-        Ok(match (*form, payload) {
-            (Form::Quantity, Payload::Bytes(wrapper)) => Self::Text(last_bytes::<1>(wrapper)?[0]),
-            (Form::Time | Form::MicroTime, Payload::Bytes([])) => Self::Null,
-            (Form::Time, Payload::Bytes(time)) => Self::time(time, 0)?,
-            (Form::MicroTime, Payload::Bytes(time)) => Self::time(time, 6)?,
-            (Form::IntOrString, Payload::Bytes(union)) => match integers(union)? {
-                [0, int] => Self::Int((int as i32).into()),
-                _ => Self::Text(last_bytes::<3>(union)?[2]),
-            },
-            (Form::Bytes, Payload::Bytes(bytes)) => Self::Bytes(bytes),
-            (Form::Json, Payload::Bytes(wrapper)) => match last_bytes(wrapper)? {
-                [[]] => Self::Null,
-                [json] => Self::Json(json),
-            },
-            (Form::TextList, Payload::Bytes(records)) => {
-                let count = Reader::new(records).skip_run(1)? as u32;
-                Self::List { form: &Form::Text, records, count }
-            }
-            (Form::Double, Payload::Fixed64(bits)) => Self::double(f64::from_bits(bits)),
-            (Form::Either(message), Payload::Bytes(records)) => {
-                Self::either(Entries::of_message(message, records, place))?
-            }
-            _ => return Err(Error::new("the protobuf field has the wrong wire type")),
-        })
-    }
-
     fn time(message: &[u8], digits: u8) -> Result<Self> {
         let [seconds, nanos] = integers(message)?;
         // Go drops what it will not print.
@@ -147,7 +152,7 @@ impl<'de> Value<'de> {
     fn either(mut choices: Entries<'de>) -> Result<Self> {
         let mut chosen = Self::Null;
         while choices.advance()? {
-            match (chosen, choices.value) {
+            match (chosen, choices.value.value) {
                 (Self::Null, choice)
                 | (_, choice @ Self::List { .. })
                 | (Self::Bool(_), choice @ Self::Object { .. }) => chosen = choice,
@@ -167,6 +172,7 @@ impl<'de> Value<'de> {
         }
     }
 
+    #[inline(never)]
     fn printed(&self) -> Option<String> {
         match *self {
             Self::Bytes(bytes) => Some(STANDARD.encode(bytes)),

@@ -8,7 +8,8 @@ use std::cell::Cell;
 
 use serde::de::{DeserializeOwned, Expected};
 
-use super::node::{Node, Place, Value};
+use super::node::{Node, Value};
+use super::place::Place;
 use crate::error::{Cause, Error, Result, Step};
 
 /// What a type asks a deserializer for.
@@ -48,7 +49,7 @@ pub(super) type Ask = fn(&[Step]) -> Option<Answer>;
 /// `None` if `T` does not follow the path to its end.
 pub(super) fn ask<T: DeserializeOwned>(path: &[Step]) -> Option<Answer> {
     let probe = Probe { path, ..Probe::default() };
-    drop(T::deserialize(Node { value: Value::Probe(&probe), place: Place::default() }));
+    drop(T::deserialize(&Node { value: Value::Probe(&probe), place: Place::default() }));
     probe.answer.take()
 }
 

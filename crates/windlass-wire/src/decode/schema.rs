@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::node::{Node, Root};
+use super::node::Root;
 use super::{coverage, probe};
 use crate::error::{Cause, Error, Result};
 use crate::protobuf::table::{self, Message};
@@ -69,12 +69,11 @@ impl Schema {
     /// From protobuf, `T` sees the JSON that the server would have sent, with `apiVersion` and
     /// `kind`, but without fields that are newer than this library: see [`covers`](Self::covers).
     pub fn decode<T: DeserializeOwned>(&self, encoding: Encoding, object: &[u8]) -> Result<T> {
+        let only_metadata = is_partial_object_meta::<T>();
         match encoding {
+            Encoding::Json if only_metadata => json::decode(&json::only_metadata(object)?),
             Encoding::Json => json::decode(object),
-            Encoding::Protobuf => {
-                let root = self.root(object, is_partial_object_meta::<T>())?;
-                T::deserialize(Node::root(&root))
-            }
+            Encoding::Protobuf => self.root(object, only_metadata)?.decode(false),
         }
         .map_err(|error| probe::explain(error.distrusting(object), probe::ask::<T>))
     }
@@ -89,7 +88,7 @@ impl Schema {
         if encoding == Encoding::Json {
             return json::decode(object).map(Some);
         }
-        match serde::Deserialize::deserialize(Node::root(&self.root(object, false)?).strict()) {
+        match self.root(object, false)?.decode(true) {
             Ok(value) => Ok(Some(value)),
             Err(error) if matches!(error.cause(), Cause::UnknownField) => Ok(None),
             Err(error) => Err(error),

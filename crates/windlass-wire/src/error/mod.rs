@@ -51,13 +51,6 @@ impl Error {
         &self.0.path
     }
 
-    /// Says that the failure lies inside the given part of the enclosing value.
-    #[cold]
-    pub(crate) fn within(mut self, step: Step) -> Self {
-        self.0.path.insert(0, step);
-        self
-    }
-
     pub(crate) fn at(mut self, path: Vec<Step>) -> Self {
         self.0.path = path;
         self

@@ -19,6 +19,24 @@ pub(crate) fn decode<T: DeserializeOwned>(object: &[u8]) -> Result<T> {
     serde_json::from_str(text).map_err(|error| locate::with_path(&error, text, &fails))
 }
 
+/// A copy of an object with nothing but its `apiVersion`, `kind` and `metadata`.
+pub(crate) fn only_metadata(object: &[u8]) -> Result<Vec<u8>> {
+    let mut cursor = Cursor::new(object);
+    if !cursor.enter(b'{') {
+        return Err(malformed());
+    }
+    let mut members = Vec::new();
+    while members.len() < 3
+        && let Some(key) = cursor.next_key()?
+    {
+        cursor.skip_value()?;
+        if matches!(&*key.text(), "apiVersion" | "kind" | "metadata") {
+            members.push(&object[cursor.member_start()..cursor.position()]);
+        }
+    }
+    Ok([b"{", &members.join(&b',')[..], b"}"].concat())
+}
+
 pub(crate) fn utf8(json: &[u8]) -> Result<&str> {
     str::from_utf8(json).map_err(|_| Error::new("invalid JSON: the text is not UTF-8"))
 }

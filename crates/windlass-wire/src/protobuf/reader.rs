@@ -14,10 +14,15 @@ pub(crate) struct Record<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Payload<'a> {
     Varint(u64),
-    Fixed64(u64),
+    Fixed(u64),
     Bytes(&'a [u8]),
-    /// No Kubernetes type has one; it can only be skipped.
-    Fixed32,
+}
+
+impl Payload<'_> {
+    #[inline]
+    pub(crate) fn is_zero(self) -> bool {
+        matches!(self, Self::Bytes([]) | Self::Varint(0) | Self::Fixed(0))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -57,22 +62,29 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     fn record(&mut self) -> Option<Record<'a>> {
         let (tag, rest) = varint(self.rest)?;
-        let (payload, rest) = match tag & 7 {
-            2 => {
-                let (length, rest) = varint(rest)?;
-                let (bytes, rest) = rest.split_at_checked(usize::try_from(length).ok()?)?;
-                (Payload::Bytes(bytes), rest)
-            }
-            0 => varint(rest).map(|(value, rest)| (Payload::Varint(value), rest))?,
-            1 => {
-                let (bytes, rest) = rest.split_first_chunk()?;
-                (Payload::Fixed64(u64::from_le_bytes(*bytes)), rest)
-            }
-            5 => (Payload::Fixed32, rest.get(4..)?),
-            _ => return None,
+        let (payload, rest) = if tag & 7 == 2 {
+            let (length, rest) = varint(rest)?;
+            let (bytes, rest) = rest.split_at_checked(usize::try_from(length).ok()?)?;
+            (Payload::Bytes(bytes), rest)
+        } else if tag & 7 == 0 {
+            varint(rest).map(|(value, rest)| (Payload::Varint(value), rest))?
+        } else {
+            std::hint::cold_path();
+            let (bits, rest) = fixed(tag, rest)?;
+            (Payload::Fixed(bits), rest)
         };
         self.rest = rest;
         Some(Record { number: tag >> 3, payload })
+    }
+}
+
+/// Splits off a value of 64 or 32 bits. The wire types that remain, for groups, are obsolete.
+#[inline(never)]
+fn fixed(tag: u64, bytes: &[u8]) -> Option<(u64, &[u8])> {
+    match tag & 7 {
+        1 => bytes.split_first_chunk().map(|(bits, rest)| (u64::from_le_bytes(*bits), rest)),
+        5 => bytes.split_first_chunk().map(|(bits, rest)| (u32::from_le_bytes(*bits).into(), rest)),
+        _ => None,
     }
 }
 
