@@ -6,9 +6,10 @@ use std::sync::Arc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::discovery::Mapper;
+use crate::events::Sender;
 use crate::health::Health;
 use crate::transport::Transport;
-use crate::{Cache, CacheConfig, Client, Config, Metrics, Result};
+use crate::{Cache, CacheConfig, Client, Config, Metrics, Recorder, Result};
 
 /// The client and cache of one API server.
 ///
@@ -17,6 +18,7 @@ use crate::{Cache, CacheConfig, Client, Config, Metrics, Result};
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
+    events: Recorder,
     /// Stops the watches of a cluster that runs by itself.
     running: Option<Arc<DropGuard>>,
 }
@@ -33,6 +35,8 @@ impl Cluster {
             Self::assemble(name, config, cache, Metrics::default(), Health::default())?;
         let stop = CancellationToken::new();
         tokio::spawn(cluster.cache().run(stop.clone()));
+        let events = Sender::new(cluster.events.clone(), cluster.transport().clone(), name);
+        tokio::spawn(events.run(stop.clone()));
         cluster.running = Some(Arc::new(stop.drop_guard()));
         Ok(cluster)
     }
@@ -46,8 +50,9 @@ impl Cluster {
         health: Health,
     ) -> Result<Self> {
         let transport = Transport::new(config, name, &metrics);
+        let events = Recorder::new(&metrics);
         let cache = Cache::new(cache, transport.clone(), Mapper::new(transport), metrics, health)?;
-        Ok(Self { client: Client::over(cache, name), running: None })
+        Ok(Self { client: Client::over(cache, name), events, running: None })
     }
 
     pub(crate) fn uncached(name: &str, config: Config) -> Self {
@@ -68,6 +73,15 @@ impl Cluster {
     /// The metrics of the client, the cache and the controllers that run on them.
     pub fn metrics(&self) -> &Metrics {
         &self.cache().services().metrics
+    }
+
+    /// Records Kubernetes events.
+    pub fn events(&self) -> &Recorder {
+        &self.events
+    }
+
+    pub(crate) fn health(&self) -> &Health {
+        &self.cache().services().health
     }
 
     pub(crate) fn transport(&self) -> &Transport {

@@ -8,9 +8,12 @@ mod controller;
 mod crypto;
 mod discovery;
 mod error;
+mod events;
 mod health;
+mod manager;
 mod merge;
 mod metrics;
+mod names;
 mod object;
 mod panic;
 mod selector;
@@ -29,6 +32,10 @@ pub use controller::{
     Watch,
 };
 pub use error::{Error, ErrorKind, Result};
+pub use events::{Event, Recorder};
+pub use manager::{
+    Flags, Group, LeaderElection, Manager, ManagerBuilder, Runnable, RunnableContext,
+};
 pub use metrics::{Counter, FloatGauge, Gauge, Histogram, Metrics};
 pub use object::{AsKey, AsObject, Conditions, Key, Kind, Metadata, Object, WithStatus};
 pub use selector::{FieldSelector, LabelSelector, Query};
@@ -41,8 +48,8 @@ pub mod prelude {
 
     #[doc(no_inline)]
     pub use crate::{
-        Action, Client, Conditions, Context, Controller, Ignore, Key, Metadata, Object, OrRetry,
-        Outcome, Predicate, Query, ReconcileError, Reconciler, Source, Watch,
+        Action, Client, Conditions, Context, Controller, Ignore, Key, Manager, Metadata, Object,
+        OrRetry, Outcome, Predicate, Query, ReconcileError, Reconciler, Source, Watch,
     };
 }
 

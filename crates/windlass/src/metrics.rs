@@ -140,7 +140,7 @@ impl Metrics {
         fresh: M,
     ) -> M {
         self.families.get_or_insert(name, help, labels, &fresh).unwrap_or_else(|problem| {
-            tracing::error!(metric = name, "Metric is not exported: {problem}");
+            tracing::error!(metric = name, "metric is not exported: {problem}");
             fresh
         })
     }

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Trigger;
 use super::children::Ledger;
-use crate::{Cache, Client, Kind};
+use crate::{Cache, Client, Kind, Recorder};
 
 /// The client, and facts about this run. It is cheap to clone.
 #[derive(Clone)]
@@ -24,6 +24,7 @@ pub struct Context {
 pub(super) struct Surroundings {
     pub(super) name: String,
     pub(super) client: Client,
+    pub(super) events: Recorder,
     pub(super) stop: CancellationToken,
     /// The primary kind, if it has no Rust type.
     pub(super) dynamic_primary: Option<Kind>,
@@ -42,6 +43,11 @@ impl Context {
     /// The manager's cache.
     pub fn cache(&self) -> &Cache {
         self.client.cache()
+    }
+
+    /// Records Kubernetes events, which `kubectl describe` shows under an object.
+    pub fn events(&self) -> &Recorder {
+        &self.controller.events
     }
 
     /// What led to this run.

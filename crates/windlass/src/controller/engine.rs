@@ -19,7 +19,7 @@ use super::worker::Worker;
 use super::{RateLimit, Request, Source};
 use crate::cache::{InformerHandle, View};
 use crate::client::invalid;
-use crate::{Client, Cluster, LabelSelector, Result};
+use crate::{Client, Cluster, LabelSelector, Recorder, Result};
 
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 
@@ -116,6 +116,7 @@ impl<R: Request> Blueprint<R> {
             reconciler: self.reconciler,
             queue,
             client,
+            events: cluster.events().clone(),
             settings,
         };
         Ok(BoundController {
@@ -147,6 +148,10 @@ impl BoundController {
 }
 
 impl ControllerProbe {
+    pub(crate) fn name(&self) -> &str {
+        &self.0.name
+    }
+
     pub(crate) fn report(&self) -> ControllerReport {
         let Probe { name, watches, workers, started, meters, queue } = &*self.0;
         ControllerReport {
@@ -168,12 +173,13 @@ struct Engine<R> {
     reconciler: Box<dyn AnyReconciler<R>>,
     queue: Queue<R>,
     client: Client,
+    events: Recorder,
     probe: Arc<Probe>,
 }
 
 impl<R: Request> Engine<R> {
     async fn run(self, stop: CancellationToken) {
-        let Self { settings, sources, primary, reconciler, queue, client, probe } = self;
+        let Self { settings, sources, primary, reconciler, queue, client, events, probe } = self;
         let (informers, starts): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
         for informer in informers.iter().flatten() {
             if stop.run_until_cancelled(informer.usable()).await.is_none() {
@@ -196,8 +202,14 @@ impl<R: Request> Engine<R> {
         let Settings { name, timeout, rate_limit, workers: count, .. } = settings;
         let dynamic_primary =
             settings.primary.filter(|view| view.endpoint.is_none()).map(|view| view.kind);
-        let surroundings =
-            Arc::new(Surroundings { name, client, stop: stop.clone(), dynamic_primary, ledger });
+        let surroundings = Arc::new(Surroundings {
+            name,
+            client,
+            events,
+            stop: stop.clone(),
+            dynamic_primary,
+            ledger,
+        });
         let (meters, queue_handle) = (probe.meters.clone(), queue.clone());
         let worker = Arc::new(Worker {
             queue: queue_handle,

@@ -32,7 +32,7 @@ use self::config::{Service, Target};
 use self::connection::Pool;
 use self::meters::Meters;
 pub(crate) use self::rate_limit::RateLimit;
-pub(crate) use self::request::Request;
+pub(crate) use self::request::{Guard, Request};
 pub(crate) use self::response::Response;
 pub(crate) use self::status::status_error;
 use self::warnings::Warnings;

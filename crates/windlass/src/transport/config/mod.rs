@@ -112,6 +112,11 @@ impl Config {
         self
     }
 
+    /// Takes the server from this kubeconfig instead, and keeps the rate limit.
+    pub(crate) fn with_kubeconfig(self, path: PathBuf) -> Self {
+        Self { target: Self::from_kubeconfig(path).target, ..self }
+    }
+
     fn new(target: Target) -> Self {
         Self { target, rate_limit: None }
     }

@@ -1,0 +1,191 @@
+//! Settings for a [`Manager`].
+
+use std::fmt;
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tracing_subscriber::{Layer, Registry};
+
+use super::logs::BoxLayer;
+use super::servers::Listeners;
+use super::{Flags, LeaderElection, Manager, signals};
+use crate::serve::{Listener, Pem, Tls};
+use crate::{CacheConfig, Config, Error, ErrorKind, Result};
+
+/// Leaves room, within a Pod's default 30 s, to say what did not finish.
+const GRACE_PERIOD: Duration = Duration::from_secs(25);
+/// Longer than this is for ever, and would overflow the clock.
+const LONGEST_GRACE_PERIOD: Duration = Duration::from_hours(24 * 365);
+
+/// Sets up a [`Manager`]. Nothing is served and no election is held unless asked for.
+///
+/// An address is `HOST:PORT`, or `:PORT` for every interface; `0` or nothing turns it off.
+///
+/// ```no_run
+/// use windlass::{LeaderElection, Manager};
+///
+/// let manager = Manager::builder("widget")
+///     .leader_election(LeaderElection::default())
+///     .probe_address(":8081")
+///     .build_from_args()?;
+/// # windlass::Result::<()>::Ok(())
+/// ```
+#[must_use]
+pub struct ManagerBuilder {
+    pub(super) name: String,
+    pub(super) config: Config,
+    pub(super) cache: CacheConfig,
+    pub(super) election: LeaderElection,
+    pub(super) grace_period: Duration,
+    pub(super) probe_address: String,
+    pub(super) status_address: String,
+    pub(super) metrics_address: String,
+    pub(super) metrics_secure: bool,
+    pub(super) metrics_certificate: Option<(PathBuf, PathBuf)>,
+    pub(super) http2: bool,
+    layers: Vec<BoxLayer>,
+}
+
+impl ManagerBuilder {
+    pub(super) fn new(name: String) -> Self {
+        Self {
+            name,
+            config: Config::infer(),
+            cache: CacheConfig::default(),
+            election: LeaderElection::default().enabled(false),
+            grace_period: GRACE_PERIOD,
+            probe_address: String::new(),
+            status_address: String::new(),
+            metrics_address: String::new(),
+            metrics_secure: true,
+            metrics_certificate: None,
+            http2: false,
+            layers: Vec::new(),
+        }
+    }
+
+    /// Which API server to use. Default: [`Config::infer`].
+    pub fn config(self, config: impl Into<Config>) -> Self {
+        Self { config: config.into(), ..self }
+    }
+
+    /// What the cache holds, and how.
+    pub fn cache(self, cache: CacheConfig) -> Self {
+        Self { cache, ..self }
+    }
+
+    /// Runs controllers, and other leader-only work, only while this replica holds a Lease.
+    pub fn leader_election(self, election: LeaderElection) -> Self {
+        Self { election, ..self }
+    }
+
+    /// How long all running work together may take to finish on shutdown. Default: 25 s.
+    pub fn grace_period(self, grace_period: Duration) -> Self {
+        Self { grace_period, ..self }
+    }
+
+    /// Serves `/healthz` and `/readyz`.
+    pub fn probe_address(self, address: impl Into<String>) -> Self {
+        Self { probe_address: address.into(), ..self }
+    }
+
+    /// Serves `/metrics`, over HTTPS and to authorized callers unless
+    /// [`metrics_secure`](Self::metrics_secure) says otherwise.
+    pub fn metrics_address(self, address: impl Into<String>) -> Self {
+        Self { metrics_address: address.into(), ..self }
+    }
+
+    /// Pass false to serve metrics over plain HTTP, to anyone who can reach the port.
+    pub fn metrics_secure(self, secure: bool) -> Self {
+        Self { metrics_secure: secure, ..self }
+    }
+
+    /// The PEM files for secure metrics, which are read again when they change.
+    /// Default: a self-signed certificate.
+    pub fn metrics_certificate(
+        self,
+        certificate: impl Into<PathBuf>,
+        key: impl Into<PathBuf>,
+    ) -> Self {
+        Self { metrics_certificate: Some((certificate.into(), key.into())), ..self }
+    }
+
+    /// Serves the status page. It shows names and errors to anyone who can reach the port, so bind
+    /// it to `127.0.0.1` and use `kubectl port-forward`.
+    pub fn status_address(self, address: impl Into<String>) -> Self {
+        Self { status_address: address.into(), ..self }
+    }
+
+    /// Whether ports that serve TLS offer HTTP/2. Default: false, as in kubebuilder.
+    pub fn http2(self, offer: bool) -> Self {
+        Self { http2: offer, ..self }
+    }
+
+    /// Adds a layer, such as OpenTelemetry's, beside the logs that
+    /// [`build_from_args`](Self::build_from_args) sets up. The log level does not apply to it.
+    pub fn tracing_layer(mut self, layer: impl Layer<Registry> + Send + Sync) -> Self {
+        self.layers.push(layer.boxed());
+        self
+    }
+
+    /// Makes the manager and binds its ports, but connects to nothing yet.
+    ///
+    /// This touches nothing global: it reads no flags, handles no signals and sets up no logs. Stop
+    /// the manager with [`Manager::run_until`] or [`Manager::stop`].
+    pub fn build(mut self) -> Result<Manager> {
+        self.grace_period = self.grace_period.min(LONGEST_GRACE_PERIOD);
+        Manager::new(self)
+    }
+
+    /// Like [`build`](Self::build), for a program's `main`: also takes settings from the command
+    /// line and the environment, logs to stderr, and stops on SIGTERM or Ctrl-C.
+    ///
+    /// On `--help` or a mistaken flag this prints and exits.
+    pub fn build_from_args(self) -> Result<Manager> {
+        let flags = Flags::parse(&self.name);
+        self.build_from_flags(flags)
+    }
+
+    /// Like [`build_from_args`](Self::build_from_args), for a program that embeds the [`Flags`].
+    pub fn build_from_flags(mut self, flags: Flags) -> Result<Manager> {
+        flags.install_logs(std::mem::take(&mut self.layers))?;
+        flags.apply(&mut self);
+        let manager = self.build()?;
+        signals::listen(manager.0.stopping.clone(), manager.0.grace_period)
+            .map_err(|error| Error::new(ErrorKind::Other, "handle signals").with_source(error))?;
+        Ok(manager)
+    }
+
+    pub(super) fn listeners(&self) -> Result<Listeners> {
+        let bind = |address: &str| match address {
+            "" | "0" => Ok(None),
+            address => Listener::bind(address).map(Some),
+        };
+        let failed = |what: &'static str| {
+            move |error| Error::new(ErrorKind::Config, format!("serve {what}")).with_source(error)
+        };
+        let metrics = bind(&self.metrics_address)
+            .and_then(|listener| listener.map(|listener| self.secure(listener)).transpose());
+        Ok(Listeners {
+            probes: bind(&self.probe_address).map_err(failed("probes"))?,
+            metrics: metrics.map_err(failed("metrics"))?,
+            status: bind(&self.status_address).map_err(failed("the status page"))?,
+        })
+    }
+
+    fn secure(&self, listener: Listener) -> io::Result<Listener> {
+        let tls = match self.metrics_certificate.clone() {
+            _ if !self.metrics_secure => return Ok(listener),
+            Some((certificate, key)) => Tls::new(Pem::File(certificate), Pem::File(key))?,
+            None => Tls::self_signed()?,
+        };
+        Ok(listener.tls(tls.http2(self.http2)))
+    }
+}
+
+impl fmt::Debug for ManagerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ManagerBuilder").field("name", &self.name).finish_non_exhaustive()
+    }
+}

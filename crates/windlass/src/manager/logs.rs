@@ -1,0 +1,149 @@
+//! The process's logs: readable on a terminal, JSON anywhere else.
+
+use std::fmt;
+use std::io::{IsTerminal, stderr};
+
+use serde_json::{Map, Value};
+use tracing::field::Field;
+use tracing::{Event, Subscriber};
+use tracing_subscriber::field::Visit;
+use tracing_subscriber::filter::{EnvFilter, LevelFilter};
+use tracing_subscriber::fmt::format::{JsonFields, Writer};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormattedFields};
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::{Layer, Registry};
+
+pub(super) type BoxLayer = Box<dyn Layer<Registry> + Send + Sync>;
+
+/// Below `info` these log every frame, so a bare level does not reach them.
+const CHATTY: [&str; 6] = ["h2", "hyper", "hyper_util", "kube_client", "rustls", "tower"];
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub(super) enum LogFormat {
+    #[value(alias = "console")]
+    Text,
+    Json,
+}
+
+/// Turns a level, one of zap's, or a list of `target=level` into directives for an [`EnvFilter`].
+pub(super) fn parse_level(text: &str) -> Result<String, String> {
+    let level = match (text, text.parse::<u8>()) {
+        ("", _) | (_, Ok(0)) => LevelFilter::INFO,
+        (_, Ok(1)) => LevelFilter::DEBUG,
+        (_, Ok(_)) => LevelFilter::TRACE,
+        ("panic", _) => LevelFilter::ERROR,
+        _ if text.contains('=') => {
+            return EnvFilter::try_new(text).map(|_| text.to_owned()).map_err(|e| e.to_string());
+        }
+        _ => {
+            text.parse().map_err(|_| "expected error, warn, info, debug, trace or TARGET=LEVEL")?
+        }
+    };
+    let quiet = CHATTY.map(|target| format!("{target}={}", level.min(LevelFilter::INFO)));
+    Ok(format!("{level},{}", quiet.join(",")))
+}
+
+/// Logs to stderr, unless the program has set up `tracing` itself.
+pub(super) fn install(directives: &str, format: Option<LogFormat>, mut layers: Vec<BoxLayer>) {
+    let terminal = stderr().is_terminal();
+    let log = tracing_subscriber::fmt::layer().with_writer(stderr).log_internal_errors(false);
+    let log = match format.unwrap_or(if terminal { LogFormat::Text } else { LogFormat::Json }) {
+        LogFormat::Text if terminal => log.with_target(false).boxed(),
+        LogFormat::Text => log.with_target(false).with_ansi(false).boxed(),
+        LogFormat::Json => log.fmt_fields(JsonFields::new()).event_format(FlatJson).boxed(),
+    };
+    layers.push(log.with_filter(EnvFilter::new(directives)).boxed());
+    if tracing_subscriber::registry().with(layers).try_init().is_err() {
+        tracing::debug!("keeping the program's own `tracing` subscriber");
+    }
+}
+
+/// One flat object a line. The fields of the enclosing spans stand beside the event's own, so a log
+/// store can select by `controller` whatever the depth.
+struct FlatJson;
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for FlatJson {
+    fn format_event(
+        &self,
+        cx: &FmtContext<'_, S, JsonFields>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        let mut fields = Fields::default();
+        for span in cx.event_scope().into_iter().flat_map(|scope| scope.from_root()) {
+            if let Some(json) = span.extensions().get::<FormattedFields<JsonFields>>() {
+                fields.0.append(&mut serde_json::from_str(json).unwrap_or_default());
+            }
+        }
+        event.record(&mut fields);
+        let Fields(mut fields) = fields;
+        let message = fields.remove("message").unwrap_or_else(|| "".into());
+        // Lines from the `log` crate carry their origin as fields.
+        let target = fields.remove("log.target").unwrap_or(event.metadata().target().into());
+        fields.retain(|name, _| !name.starts_with("log."));
+        for name in Line::RESERVED {
+            if let Some(value) = fields.remove(name) {
+                fields.insert(format!("field.{name}"), value);
+            }
+        }
+        let line = Line {
+            ts: format!("{:.3}", k8s_openapi::jiff::Timestamp::now()),
+            level: event.metadata().level().as_str().to_ascii_lowercase(),
+            msg: message,
+            fields,
+            logger: target,
+        };
+        writeln!(writer, "{}", serde_json::to_string(&line).map_err(|_| fmt::Error)?)
+    }
+}
+
+/// The keys are zap's, so that queries written for a Go operator keep working.
+#[derive(serde::Serialize)]
+struct Line {
+    ts: String,
+    level: String,
+    msg: Value,
+    #[serde(flatten)]
+    fields: Map<String, Value>,
+    logger: Value,
+}
+
+impl Line {
+    const RESERVED: [&str; 4] = ["ts", "level", "msg", "logger"];
+}
+
+#[derive(Default)]
+struct Fields(Map<String, Value>);
+
+impl Fields {
+    fn set(&mut self, field: &Field, value: impl Into<Value>) {
+        self.0.insert(field.name().to_owned(), value.into());
+    }
+}
+
+impl Visit for Fields {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.set(field, format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.set(field, value);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.set(field, value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.set(field, value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.set(field, value);
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.set(field, value);
+    }
+}

@@ -1,0 +1,154 @@
+//! The status page, which answers "why is my object not converging?", and its JSON twin.
+//!
+//! The page is three fixed files. All that varies reaches it as JSON and is shown as text.
+
+use std::collections::{HashMap, VecDeque};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST};
+use http::uri::Authority;
+use http::{HeaderValue, Method, StatusCode};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::Shared;
+use super::election::Election;
+use super::probes::Probes;
+use super::servers::not_found;
+use crate::Cache;
+use crate::controller::{ControllerProbe, ControllerReport};
+use crate::serve::{Request, Response, respond, text};
+
+const SAMPLE_PERIOD: Duration = Duration::from_secs(2);
+const SAMPLES_KEPT: usize = 60;
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
+                      img-src data:; frame-ancestors 'none'";
+
+pub(super) struct StatusPage {
+    name: String,
+    local_only: bool,
+    born: Instant,
+    cache: Cache,
+    election: Option<Arc<Election>>,
+    probes: Arc<Probes>,
+    controllers: Arc<Mutex<Vec<ControllerProbe>>>,
+    histories: Mutex<HashMap<String, History>>,
+}
+
+#[derive(Default)]
+struct History {
+    totals: (u64, u64),
+    rates: VecDeque<Rates>,
+}
+
+/// Per second, over one sample period.
+#[derive(Clone, Serialize)]
+struct Rates {
+    reconciles: f32,
+    errors: f32,
+}
+
+#[derive(Serialize)]
+struct ControllerStatus {
+    #[serde(flatten)]
+    report: ControllerReport,
+    rates: VecDeque<Rates>,
+}
+
+impl StatusPage {
+    pub(super) fn new(manager: &Shared, address: SocketAddr) -> Self {
+        Self {
+            name: manager.name.clone(),
+            local_only: address.ip().is_loopback(),
+            born: Instant::now(),
+            cache: manager.cluster.cache().clone(),
+            election: manager.election.clone(),
+            probes: manager.probes.clone(),
+            controllers: manager.controllers.clone(),
+            histories: Mutex::default(),
+        }
+    }
+
+    /// Samples the controllers for ever, so that the plots have a past when the page is opened.
+    pub(super) async fn keep_history(&self) {
+        loop {
+            let since = Instant::now();
+            tokio::time::sleep(SAMPLE_PERIOD).await;
+            let rate = |count: u64| count as f32 / since.elapsed().as_secs_f32();
+            let mut before = std::mem::take(&mut *self.histories.lock());
+            let histories = self.reports().into_iter().map(|report| {
+                let History { totals, mut rates } = before.remove(&report.name).unwrap_or_default();
+                if rates.len() == SAMPLES_KEPT {
+                    rates.pop_front();
+                }
+                rates.push_back(Rates {
+                    reconciles: rate(report.reconciles.saturating_sub(totals.0)),
+                    errors: rate(report.errors.saturating_sub(totals.1)),
+                });
+                (report.name, History { totals: (report.reconciles, report.errors), rates })
+            });
+            *self.histories.lock() = histories.collect();
+        }
+    }
+
+    pub(super) async fn answer(self: Arc<Self>, request: Request) -> Response {
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            let mut refusal = text(StatusCode::METHOD_NOT_ALLOWED, "this page is read-only\n");
+            refusal.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+            return refusal;
+        }
+        if self.local_only && !is_addressed_locally(&request) {
+            return text(StatusCode::FORBIDDEN, "open this page as localhost, or by IP address\n");
+        }
+        let (content_type, body) = match request.uri().path() {
+            "/" => ("text/html; charset=utf-8", include_str!("page.html").to_owned()),
+            "/page.css" => ("text/css; charset=utf-8", include_str!("page.css").to_owned()),
+            "/page.js" => ("text/javascript; charset=utf-8", include_str!("page.js").to_owned()),
+            "/status.json" => ("application/json", self.status().await),
+            _ => return not_found(),
+        };
+        let mut response = respond(StatusCode::OK, content_type, body);
+        response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        response
+    }
+
+    async fn status(&self) -> String {
+        let (ready, checks) = self.probes.all_conditions().await;
+        let (reports, histories) = (self.reports(), self.histories.lock());
+        let controllers = reports.into_iter().map(|report| {
+            let rates = histories.get(&report.name).map(|history| history.rates.clone());
+            ControllerStatus { report, rates: rates.unwrap_or_default() }
+        });
+        let status = json!({
+            "name": self.name,
+            "uptime_seconds": self.born.elapsed().as_secs(),
+            "ready": ready,
+            "checks": checks,
+            "election": self.election.as_deref().map(Election::report),
+            "sample_seconds": SAMPLE_PERIOD.as_secs(),
+            "samples_kept": SAMPLES_KEPT,
+            "controllers": controllers.collect::<Vec<_>>(),
+            "caches": self.cache.report(),
+        });
+        status.to_string()
+    }
+
+    fn reports(&self) -> Vec<ControllerReport> {
+        self.controllers.lock().iter().map(ControllerProbe::report).collect()
+    }
+}
+
+/// A web site can point its own name at 127.0.0.1 to read what is served there. It cannot make the
+/// browser send another name.
+fn is_addressed_locally(request: &Request) -> bool {
+    let header = request.headers().get(HOST).map(|host| Authority::try_from(host.as_bytes()).ok());
+    header.unwrap_or_else(|| request.uri().authority().cloned()).is_some_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok()
+    })
+}

@@ -1,0 +1,23 @@
+//! The forms of name that Kubernetes accepts.
+
+/// A name fit for a namespace.
+pub(crate) fn is_label(name: &str) -> bool {
+    name.len() <= 63 && is_segment(name)
+}
+
+/// A name fit for most other objects.
+pub(crate) fn is_subdomain(name: &str) -> bool {
+    name.len() <= 253 && name.split('.').all(is_segment)
+}
+
+fn is_segment(segment: &str) -> bool {
+    !segment.is_empty()
+        && !segment.starts_with('-')
+        && !segment.ends_with('-')
+        && segment.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
+/// The name of this machine, which in a cluster is that of the Pod.
+pub(crate) fn host() -> String {
+    hostname::get().unwrap_or_default().to_string_lossy().into_owned()
+}
