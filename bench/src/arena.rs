@@ -64,8 +64,7 @@ impl<'a> Arena<'a> {
     }
 
     pub(crate) fn launch(&self, who: Contestant, program: &str, argument: &str) -> Result<Process> {
-        let binary = self.programs.contestant(who);
-        Process::start(who, &binary, [program, argument], self.plane.kubeconfig())
+        Process::start(who, &self.programs, [program, argument], self.plane.kubeconfig())
     }
 
     /// Starts `watch` on one contestant after another, and leaves them all synced.

@@ -38,6 +38,11 @@ impl Programs {
         }
     }
 
+    /// Takes the standard error of the contestant's latest process.
+    pub(crate) fn log(&self, contestant: Contestant) -> PathBuf {
+        self.contestant(contestant).with_extension("log")
+    }
+
     pub(crate) fn build(&self, contestants: &[Contestant]) -> Result<()> {
         let has_go = Command::new("go").arg("version").output().is_ok();
         ensure!(has_go, "the benchmark builds etcd and a peer with Go, but `go` is not on PATH");

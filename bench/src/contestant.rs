@@ -1,7 +1,8 @@
 //! A contestant's process, as seen from outside. `bench_common` describes the protocol.
 
 use std::fmt;
-use std::path::Path;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -10,6 +11,8 @@ use bench_common::Report;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::{sleep, timeout};
+
+use crate::build::Programs;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -44,6 +47,7 @@ impl fmt::Display for Contestant {
 pub(crate) struct Process {
     pub(crate) contestant: Contestant,
     child: Child,
+    log: PathBuf,
     commands: ChildStdin,
     reports: Lines<BufReader<ChildStdout>>,
 }
@@ -51,23 +55,25 @@ pub(crate) struct Process {
 impl Process {
     pub(crate) fn start(
         contestant: Contestant,
-        binary: &Path,
+        programs: &Programs,
         arguments: [&str; 2],
         kubeconfig: &Path,
     ) -> Result<Self> {
+        let (binary, log) = (programs.contestant(contestant), programs.log(contestant));
         // A clean environment: no GOGC, RUST_LOG or proxy of the user's changes the result.
-        let mut child = Command::new(binary)
+        let mut child = Command::new(&binary)
             .args(arguments)
             .env_clear()
             .env("KUBECONFIG", kubeconfig)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
+            .stderr(File::create(&log).with_context(|| format!("create {}", log.display()))?)
             .kill_on_drop(true)
             .spawn()
             .with_context(|| format!("start {}", binary.display()))?;
         let (commands, reports) =
             child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
-        Ok(Self { contestant, child, commands, reports: BufReader::new(reports).lines() })
+        Ok(Self { contestant, child, log, commands, reports: BufReader::new(reports).lines() })
     }
 
     pub(crate) async fn ask(&mut self, verb: &str, number: usize) -> Result<Report> {
@@ -77,7 +83,10 @@ impl Process {
             anyhow::Ok(serde_json::from_str(&line)?)
         };
         let answer = async { timeout(ANSWER_TIMEOUT, exchange).await? }.await;
-        answer.with_context(|| format!("{} did not answer `{verb} {number}`", self.contestant))
+        answer.with_context(|| {
+            let log = fs::read_to_string(&self.log).unwrap_or_default();
+            format!("{} did not answer `{verb} {number}`. It logged:\n{log}", self.contestant)
+        })
     }
 
     /// Like [`ask`](Self::ask), and fails unless the report proves exactly the expected work.
@@ -134,7 +143,7 @@ impl Process {
 
     fn read_proc(&self, file: &str) -> Result<String> {
         let path = format!("/proc/{}/{file}", self.child.id().unwrap_or_default());
-        std::fs::read_to_string(&path).with_context(|| format!("read {path}"))
+        fs::read_to_string(&path).with_context(|| format!("read {path}"))
     }
 }
 

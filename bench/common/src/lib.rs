@@ -6,7 +6,7 @@ mod survey;
 mod tally;
 
 pub use kinds::{Measured, Parent, ParentSpec, ParentStatus, Router};
-pub use protocol::{Report, program, serve};
+pub use protocol::{Report, serve};
 pub use survey::{APP_LABEL, HOT_PODS, Survey, count_parts};
 pub use tally::Tally;
 

@@ -26,12 +26,6 @@ pub struct Report {
     pub nanos: u64,
 }
 
-/// The program that this process was asked to run, and its argument.
-pub fn program() -> Result<(String, String)> {
-    let mut arguments = std::env::args().skip(1);
-    arguments.next().zip(arguments.next()).context("expected a program and its argument")
-}
-
 /// Answers the driver's commands until it closes standard input.
 pub async fn serve(mut answer: impl AsyncFnMut(&str, u64) -> Result<Report>) -> Result<()> {
     // A read of tokio's stdin cannot be cancelled, and would keep a failed contestant alive.

@@ -17,7 +17,7 @@ pub const HOT_PODS: usize = 16;
 pub struct Survey {
     /// The values of [`APP_LABEL`], in order.
     pub apps: Vec<String>,
-    /// The name and namespace of the first [`HOT_PODS`] Pods by name.
+    /// The namespace and name of the first [`HOT_PODS`] Pods by name.
     pub hot: Vec<(String, String)>,
 }
 
@@ -29,8 +29,8 @@ impl Survey {
         apps.sort();
         apps.dedup();
         let mut hot: Vec<_> =
-            pods.iter().map(|pod| (pod.name_any(), pod.namespace().unwrap_or_default())).collect();
-        hot.sort();
+            pods.iter().map(|pod| (pod.namespace().unwrap_or_default(), pod.name_any())).collect();
+        hot.sort_by(|a, b| a.1.cmp(&b.1));
         hot.truncate(HOT_PODS);
         Self { apps, hot }
     }

@@ -10,7 +10,7 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use bench_common::{Router, WORKERS};
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::apps::v1::Deployment;
@@ -23,7 +23,8 @@ use serde::de::DeserializeOwned;
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let (program, argument) = bench_common::program()?;
+    let mut words = std::env::args().skip(1);
+    let (program, argument) = words.next().zip(words.next()).context("usage: PROGRAM ARGUMENT")?;
     let client = Client::try_default().await?;
     match (program.as_str(), argument.as_str()) {
         ("watch", "pods") => watch::run::<Pod>(client).await,

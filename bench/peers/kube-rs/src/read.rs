@@ -17,7 +17,7 @@ pub(crate) async fn run(client: Client) -> Result<()> {
 
     let Survey { apps, hot } = Survey::of(&store.state());
     let hot: Vec<_> =
-        hot.iter().map(|(name, namespace)| ObjectRef::new(name).within(namespace)).collect();
+        hot.iter().map(|(namespace, name)| ObjectRef::new(name).within(namespace)).collect();
     let get_hot = async |turn| Ok(store.get(&hot[turn % hot.len()]).context("no Pod")?.parts());
     let list_label = async |turn: usize| {
         let app = apps[turn % apps.len()].clone();

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"go.uber.org/zap/zapcore"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -34,7 +33,7 @@ func main() {
 	if len(os.Args) != 3 || programs[os.Args[1]] == nil {
 		check(fmt.Errorf("usage: %s PROGRAM ARGUMENT", os.Args[0]))
 	}
-	ctrl.SetLogger(zap.New(zap.Level(zapcore.ErrorLevel)))
+	ctrl.SetLogger(zap.New())
 	programs[os.Args[1]](os.Args[2])
 }
 

@@ -1,0 +1,47 @@
+//! The benchmark's programs on Windlass, with its defaults: metrics and logs are on.
+//! bench/common/src/protocol.rs describes how the driver talks to it.
+
+mod converge;
+mod queue;
+mod read;
+mod watch;
+
+use anyhow::{Result, bail};
+use bench_common::Router;
+use clap::Parser;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{Node, Pod, Secret};
+use windlass::{CacheConfig, Flags, Manager};
+
+#[derive(Parser)]
+struct Args {
+    program: String,
+    argument: String,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let Args { program, argument, flags } = Args::parse();
+    let cache = if program == "read" { read::cache(&argument) } else { CacheConfig::new() };
+    let manager = Manager::builder("bench").cache(cache).build_from_flags(flags)?;
+    let serve = async {
+        match (program.as_str(), argument.as_str()) {
+            ("watch", "pods") => watch::run::<Pod>(&manager).await,
+            ("watch", "custom") => watch::run::<Router>(&manager).await,
+            ("watch", "secrets") => watch::run::<Secret>(&manager).await,
+            ("watch", "nodes") => watch::run::<Node>(&manager).await,
+            ("watch", "deployments") => watch::run::<Deployment>(&manager).await,
+            ("read", _) => read::run(&manager).await,
+            ("converge", _) => converge::run(&manager).await,
+            ("queue", keys) => queue::run(&manager, keys.parse()?).await,
+            _ => bail!("unknown program {program} {argument}"),
+        }
+    };
+    tokio::select! {
+        biased;
+        served = serve => served,
+        ran = manager.run() => Ok(ran?),
+    }
+}

@@ -1,0 +1,30 @@
+//! Times reads of the cached Pods. The mode `tuned` keeps them decoded.
+
+use anyhow::{Context, Result, bail};
+use bench_common::{APP_LABEL, Measured, Report, Survey, count_parts, serve};
+use k8s_openapi::api::core::v1::Pod;
+use windlass::{CacheConfig, CacheOptions, Manager, Query};
+
+pub(crate) fn cache(mode: &str) -> CacheConfig {
+    CacheConfig::new().kind::<Pod>(CacheOptions::new().keep_decoded(mode == "tuned"))
+}
+
+pub(crate) async fn run(manager: &Manager) -> Result<()> {
+    manager.cache().wait_for_sync().await;
+    let client = manager.client();
+    let Survey { apps, hot } = Survey::of(&client.list(Query::all()).await?);
+
+    let get_hot = async |turn: usize| {
+        Ok(client.get::<Pod>(&hot[turn % hot.len()]).await?.context("no Pod")?.parts())
+    };
+    let list = async |query| Ok(count_parts(&client.list(query).await?));
+    let list_label =
+        async |turn: usize| list(Query::all().label(APP_LABEL, &apps[turn % apps.len()])).await;
+    serve(async |verb, turns| match verb {
+        "get-hot" => Report::time(turns, &get_hot).await,
+        "list-label" => Report::time(turns, &list_label).await,
+        "scan" => Report::time(turns, async |_| list(Query::all()).await).await,
+        _ => bail!("unknown command {verb}"),
+    })
+    .await
+}
