@@ -19,6 +19,7 @@ mod panic;
 mod selector;
 mod serve;
 mod transport;
+pub mod webhook;
 
 pub use backoff::{Backoff, Exponential};
 pub use cache::{Cache, CacheConfig, CacheOptions, Change, Changes, Origin, Snapshot};
@@ -46,6 +47,8 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use std::sync::Arc;
 
+    #[doc(no_inline)]
+    pub use crate::webhook::{Admission, Conversion, Denial, FieldErrors, Verdict, Webhook};
     #[doc(no_inline)]
     pub use crate::{
         Action, Client, Conditions, Context, Controller, Ignore, Key, Manager, Metadata, Object,

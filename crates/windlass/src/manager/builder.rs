@@ -11,7 +11,8 @@ use super::logs::BoxLayer;
 use super::servers::Listeners;
 use super::{Flags, LeaderElection, Manager, signals};
 use crate::serve::{Listener, Pem, Tls};
-use crate::{CacheConfig, Config, Error, ErrorKind, Result};
+use crate::webhook::ServerConfig;
+use crate::{CacheConfig, Config, Error, ErrorKind, Metrics, Result};
 
 /// Leaves room, within a Pod's default 30 s, to say what did not finish.
 const GRACE_PERIOD: Duration = Duration::from_secs(25);
@@ -44,6 +45,7 @@ pub struct ManagerBuilder {
     pub(super) metrics_secure: bool,
     pub(super) metrics_certificate: Option<(PathBuf, PathBuf)>,
     pub(super) http2: bool,
+    pub(super) webhooks: ServerConfig,
     layers: Vec<BoxLayer>,
 }
 
@@ -61,6 +63,7 @@ impl ManagerBuilder {
             metrics_secure: true,
             metrics_certificate: None,
             http2: false,
+            webhooks: ServerConfig::new(),
             layers: Vec::new(),
         }
     }
@@ -122,6 +125,11 @@ impl ManagerBuilder {
         Self { http2: offer, ..self }
     }
 
+    /// Where webhooks are served, if any are added, and with which certificate.
+    pub fn webhooks(self, webhooks: ServerConfig) -> Self {
+        Self { webhooks, ..self }
+    }
+
     /// Adds a layer, such as OpenTelemetry's, beside the logs that
     /// [`build_from_args`](Self::build_from_args) sets up. The log level does not apply to it.
     pub fn tracing_layer(mut self, layer: impl Layer<Registry> + Send + Sync) -> Self {
@@ -157,7 +165,7 @@ impl ManagerBuilder {
         Ok(manager)
     }
 
-    pub(super) fn listeners(&self) -> Result<Listeners> {
+    pub(super) fn listeners(&self, registry: &Metrics) -> Result<Listeners> {
         let bind = |address: &str| match address {
             "" | "0" => Ok(None),
             address => Listener::bind(address).map(Some),
@@ -165,8 +173,9 @@ impl ManagerBuilder {
         let failed = |what: &'static str| {
             move |error| Error::new(ErrorKind::Config, format!("serve {what}")).with_source(error)
         };
-        let metrics = bind(&self.metrics_address)
-            .and_then(|listener| listener.map(|listener| self.secure(listener)).transpose());
+        let metrics = bind(&self.metrics_address).and_then(|listener| {
+            listener.map(|listener| self.secure(listener, registry)).transpose()
+        });
         Ok(Listeners {
             probes: bind(&self.probe_address).map_err(failed("probes"))?,
             metrics: metrics.map_err(failed("metrics"))?,
@@ -174,13 +183,20 @@ impl ManagerBuilder {
         })
     }
 
-    fn secure(&self, listener: Listener) -> io::Result<Listener> {
+    fn secure(&self, listener: Listener, registry: &Metrics) -> io::Result<Listener> {
         let tls = match self.metrics_certificate.clone() {
             _ if !self.metrics_secure => return Ok(listener),
             Some((certificate, key)) => Tls::new(Pem::File(certificate), Pem::File(key))?,
             None => Tls::self_signed()?,
         };
-        Ok(listener.tls(tls.http2(self.http2)))
+        Ok(listener.tls(tls.http2(self.http2).measured(registry)))
+    }
+
+    pub(super) fn webhook_config(&self) -> ServerConfig {
+        let mut config = self.webhooks.clone();
+        // Leave time to drain.
+        config.shutdown_delay = config.shutdown_delay.min(self.grace_period / 2);
+        if self.http2 { config.http2(true) } else { config }
     }
 }
 

@@ -9,6 +9,7 @@ use k8s_openapi::jiff::SignedDuration;
 
 use super::ManagerBuilder;
 use super::logs::{self, LogFormat};
+use super::webhooks::WebhookFlags;
 use crate::{Error, ErrorKind, Result};
 
 /// The flags that every operator takes. Embed them to add flags of your own.
@@ -40,6 +41,8 @@ pub struct Flags {
     election: Election,
     #[command(flatten)]
     serving: Serving,
+    #[command(flatten)]
+    webhooks: WebhookFlags,
     #[command(flatten)]
     logs: Logs,
 }
@@ -158,7 +161,7 @@ impl Flags {
     }
 
     pub(super) fn apply(self, builder: &mut ManagerBuilder) {
-        let Self { general, election, serving, logs: _ } = self;
+        let Self { general, election, serving, webhooks, logs: _ } = self;
 
         if let Some(path) = given(general.kubeconfig) {
             builder.config = builder.config.clone().with_kubeconfig(path.into());
@@ -176,6 +179,7 @@ impl Flags {
         set(&mut settings.timing.renew_deadline, election.leader_elect_renew_deadline);
         set(&mut settings.timing.retry_period, election.leader_elect_retry_period);
 
+        builder.webhooks = webhooks.apply(builder.webhooks.clone());
         set(&mut builder.probe_address, serving.health_probe_bind_address);
         set(&mut builder.status_address, serving.status_bind_address);
         set(&mut builder.http2, serving.enable_http2);
@@ -197,7 +201,7 @@ fn set<T>(setting: &mut T, flag: Option<T>) {
 }
 
 /// Charts pass `--flag=` for a value that was left unset.
-fn given(flag: Option<String>) -> Option<String> {
+pub(super) fn given(flag: Option<String>) -> Option<String> {
     flag.filter(|value| !value.is_empty())
 }
 

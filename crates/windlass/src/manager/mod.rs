@@ -12,6 +12,7 @@ mod scrape;
 mod servers;
 mod signals;
 mod status;
+mod webhooks;
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -37,7 +38,9 @@ use crate::controller::ControllerProbe;
 use crate::events::Sender;
 use crate::health::Health;
 use crate::transport::Guard;
-use crate::{Cache, Client, Cluster, Controller, Error, ErrorKind, Metrics, Recorder, Result};
+use crate::{
+    Cache, Client, Cluster, Controller, Error, ErrorKind, Metrics, Recorder, Result, webhook,
+};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -70,6 +73,7 @@ struct Shared {
     probes: Arc<Probes>,
     controllers: Arc<Mutex<Vec<ControllerProbe>>>,
     addresses: Addresses,
+    webhooks: webhook::Server,
     tasks: mpsc::UnboundedSender<Task>,
     /// Taken by the one run.
     groups: Mutex<Option<Groups>>,
@@ -96,17 +100,19 @@ impl Manager {
         let name = settings.name.clone();
         let election = settings.election.enabled.then(|| settings.election.clone());
         let election = election.map(|election| Election::new(election, &name)).transpose()?;
-        let listeners = settings.listeners()?;
+        let (metrics, health) = (Metrics::default(), Health::default());
+        let listeners = settings.listeners(&metrics)?;
+        let webhooks = settings.webhook_config();
         let unless_lost: Guard =
             election.as_ref().map_or(Arc::new(|| Ok(())), Election::unless_lost);
 
-        let (metrics, health) = (Metrics::default(), Health::default());
         scrape::export_process_metrics(&metrics);
         let cluster =
             Cluster::assemble(&name, settings.config, settings.cache, metrics, health.clone())?;
         let (groups, tasks) = Groups::new();
         let stopping = CancellationToken::new();
         let shared = Shared {
+            webhooks: webhook::Server::new(&name, webhooks, cluster.client()),
             client: cluster.client().fenced(unless_lost.clone()),
             election: election.map(Arc::new),
             grace_period: settings.grace_period,
@@ -122,6 +128,7 @@ impl Manager {
         };
 
         servers::add(&shared, listeners, settings.metrics_secure)?;
+        shared.spawn(webhooks::task(&shared))?;
         let (cache, events) = (shared.cluster.cache().clone(), shared.cluster.events().clone());
         shared.spawn(Task::new("the cache", Group::Caches, async move |stop| {
             cache.run(stop).await;
@@ -136,12 +143,14 @@ impl Manager {
         Ok(Self(Arc::new(shared)))
     }
 
-    /// Adds a [`Controller`] or another [`Runnable`]. If its group is running, it starts at once.
+    /// Adds a [`Controller`], a [webhook](crate::webhook) or another [`Runnable`]. If its group is
+    /// running, it starts at once.
     ///
-    /// Fails if a controller is set up wrongly or its name is taken, or once shutdown has begun.
+    /// Fails if it is set up wrongly or its name or path is taken, or once shutdown has begun.
     pub fn add(&self, runnable: impl Into<Runnable>) -> Result<()> {
         match runnable.into().0 {
             Work::Controller(controller) => self.add_controller(*controller),
+            Work::Webhook(endpoint) => self.0.webhooks.add(endpoint),
             Work::Task { name, group, run } => {
                 let (client, events) = (self.0.client_for(group), self.events().clone());
                 let run = |stop| run(RunnableContext { client, events, stop });
@@ -240,6 +249,11 @@ impl Manager {
     /// The registry behind `/metrics`, for metrics of your own.
     pub fn metrics(&self) -> &Metrics {
         self.0.cluster.metrics()
+    }
+
+    /// The webhook server, which runs once a webhook has been added.
+    pub fn webhook_server(&self) -> &webhook::Server {
+        &self.0.webhooks
     }
 
     /// Records Kubernetes events.

@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::BoxError;
+use crate::webhook::Endpoint;
 use crate::{Client, Controller, Error, ErrorKind, Recorder, Result};
 
 /// When a [`Runnable`] starts and stops.
@@ -47,6 +48,7 @@ pub struct Runnable(pub(super) Work);
 
 pub(super) enum Work {
     Controller(Box<Controller>),
+    Webhook(Endpoint),
     Task { name: String, group: Group, run: Run },
 }
 

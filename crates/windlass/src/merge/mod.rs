@@ -4,6 +4,7 @@
 //! for `None`, and may spell a value in its own way. So its JSON is never written back. It is
 //! compared before and after the change, and only the difference is applied to the real JSON.
 
+mod diff;
 mod pairing;
 mod similar;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::mem;
 use foldhash::HashSet;
 use serde_json::{Map, Value};
 
+pub(crate) use diff::{json_patch, merge_patch};
 use pairing::Pairing;
 
 /// `stored` with just the change from `before` to `after` applied.
@@ -41,19 +43,6 @@ pub(crate) fn apply_change(stored: &mut Value, before: &Value, after: &Value) {
         // Where `before` was only a default, `after` goes in whole: a part might not decode.
         (stored, ..) => *stored = without_nulls(after),
     }
-}
-
-/// The RFC 7386 patch that turns `from` into `to`, if one is needed.
-pub(crate) fn merge_patch(from: &Value, to: &Value) -> Option<Value> {
-    let (Value::Object(from), Value::Object(to)) = (from, to) else {
-        return (from != to).then(|| to.clone());
-    };
-    let removed = from.keys().filter(|name| !to.contains_key(*name));
-    let changed = to.iter().filter_map(|(name, value)| {
-        Some((name.clone(), merge_patch(from.get(name).unwrap_or(&Value::Null), value)?))
-    });
-    let patch: Map<_, _> = removed.map(|name| (name.clone(), Value::Null)).chain(changed).collect();
-    (!patch.is_empty()).then_some(Value::Object(patch))
 }
 
 fn change_fields(

@@ -2,10 +2,9 @@ use std::time::{Duration, Instant};
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::{carry_over, merge_patch, without_nulls};
+use super::{carry_over, json_patch, merge_patch, without_nulls};
 
 /// What a type that has no field `x` sees.
 fn known(value: &Value) -> Value {
@@ -184,9 +183,7 @@ fn any_edit() -> impl Strategy<Value = Edit> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 1000, rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..Default::default()
-    })]
+    #![proptest_config(crate::seeded(1000))]
 
     #[test]
     fn no_change_changes_nothing(stored in any_json(), typed in any_json()) {
@@ -229,6 +226,13 @@ proptest! {
     }
 
     #[test]
+    fn a_json_patch_leads_to_its_target(mut from in any_json(), to in any_json()) {
+        let operations = json_patch(&from, &to);
+        json_patch::patch(&mut from, &operations).unwrap();
+        prop_assert_eq!(from, to);
+    }
+
+    #[test]
     fn a_merge_patch_leads_to_its_target(from in any_json(), to in any_json()) {
         let (mut patched, to) = (from.clone(), without_nulls(&to));
         let patch = merge_patch(&from, &to);
@@ -245,4 +249,17 @@ fn a_merge_patch_holds_only_the_difference() {
     let from = json!({"a": {"b": 1, "c": 1, "d": 1}, "list": [1], "same": {"e": 1}});
     let to = json!({"a": {"b": 1, "c": 2}, "list": [1, 2], "same": {"e": 1}});
     assert_eq!(merge_patch(&from, &to), Some(json!({"a": {"c": 2, "d": null}, "list": [1, 2]})));
+}
+
+#[test]
+fn a_json_patch_follows_list_items() {
+    let from = json!({"a/b~": [{"name": "a", "x": 1}, {"name": "b"}, {"name": "c", "x": 3}]});
+    let to =
+        json!({"a/b~": [{"name": "new"}, {"name": "a", "x": 1, "v": 1}, {"name": "c", "x": 3}]});
+    let expected = json!([
+        {"op": "remove", "path": "/a~1b~0/1"},
+        {"op": "add", "path": "/a~1b~0/0", "value": {"name": "new"}},
+        {"op": "add", "path": "/a~1b~0/1/v", "value": 1},
+    ]);
+    assert_eq!(json!(json_patch(&from, &to)), expected);
 }

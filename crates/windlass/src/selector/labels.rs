@@ -86,6 +86,32 @@ impl LabelSelector {
         })
     }
 
+    /// The form that API objects hold, which has no `<` or `>`.
+    pub(crate) fn to_api(&self) -> Result<meta::LabelSelector> {
+        let expressions = self.requirements.iter().map(|Requirement { key, test }| {
+            let (operator, values) = match test {
+                Test::In(values) => ("In", Some(values)),
+                Test::NotIn(values) => ("NotIn", Some(values)),
+                Test::Exists => ("Exists", None),
+                Test::Absent => ("DoesNotExist", None),
+                Test::Above(_) | Test::Below(_) => {
+                    let cause = "an API object cannot hold < or >".to_owned();
+                    return Err(malformed("label", &self.to_string(), cause));
+                }
+            };
+            let values = values.map(|values| values.iter().map(ToString::to_string).collect());
+            Ok(meta::LabelSelectorRequirement {
+                key: key.to_string(),
+                operator: operator.to_owned(),
+                values,
+            })
+        });
+        Ok(meta::LabelSelector {
+            match_expressions: Some(expressions.collect::<Result<_>>()?),
+            match_labels: None,
+        })
+    }
+
     /// The requirements that an index can answer: a key, and the values that it may have.
     pub(crate) fn lookups(&self) -> impl Iterator<Item = (&SmolStr, &[SmolStr])> {
         self.requirements.iter().filter_map(|requirement| match &requirement.test {

@@ -44,11 +44,9 @@ async fn get(
 ) -> anyhow::Result<Version> {
     let mut roots = rustls::RootCertStore::empty();
     roots.add(server.cert.der().clone())?;
-    let config = rustls::ClientConfig::builder_with_provider(
-        rustls::crypto::ring::default_provider().into(),
-    )
-    .with_safe_default_protocol_versions()?
-    .with_root_certificates(roots);
+    let config = rustls::ClientConfig::builder_with_provider(crate::crypto::provider())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
     let mut config = match client {
         Some(client) => config.with_client_auth_cert(
             vec![client.cert.der().clone()],

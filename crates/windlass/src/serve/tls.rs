@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rustls::crypto::ring::default_provider;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -16,6 +15,8 @@ use rustls::server::danger::ClientCertVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
+
+use crate::{Counter, Metrics, crypto};
 
 /// Polling, unlike inotify, sees through the symlink swaps of a mounted Secret.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -35,7 +36,8 @@ struct State {
     pair: Option<(Pem, Pem)>,
     client_ca: Option<Pem>,
     http2: bool,
-    on_read: Arc<dyn Fn(bool) + Send + Sync>,
+    reads: Counter,
+    read_errors: Counter,
     /// The last good pair, and the last good client CA.
     identity: Option<Arc<CertifiedKey>>,
     authorities: Vec<CertificateDer<'static>>,
@@ -50,7 +52,8 @@ impl Tls {
             pair: None,
             client_ca: None,
             http2: true,
-            on_read: Arc::new(|_| {}),
+            reads: Counter::default(),
+            read_errors: Counter::default(),
             identity: None,
             authorities: Vec::new(),
             acceptor: None,
@@ -85,9 +88,23 @@ impl Tls {
         self
     }
 
-    /// Calls `on_read` each time that the files are read again, with whether they were good.
-    pub(crate) fn on_read(self, on_read: impl Fn(bool) + Send + Sync + 'static) -> Self {
-        self.0.lock().on_read = Arc::new(on_read);
+    /// Counts the reads of the files, under the names that controller-runtime uses.
+    pub(crate) fn measured(self, metrics: &Metrics) -> Self {
+        if self.has_files() {
+            let reads = metrics.counter(
+                "certwatcher_read_certificate_total",
+                "Reads of certificate files.",
+                &[],
+            );
+            let errors = metrics.counter(
+                "certwatcher_read_certificate_errors_total",
+                "Failed reads of certificate files.",
+                &[],
+            );
+            reads.inc();
+            let mut state = self.0.lock();
+            (state.reads, state.read_errors) = (reads, errors);
+        }
         self
     }
 
@@ -104,7 +121,7 @@ impl Tls {
             return Ok(acceptor.clone());
         }
         let identity = state.identity.clone().ok_or(io::Error::other("no certificate yet"))?;
-        let mut config = ServerConfig::builder_with_provider(default_provider().into())
+        let mut config = ServerConfig::builder_with_provider(crypto::provider())
             .with_safe_default_protocol_versions()
             .map_err(io::Error::other)?
             .with_client_cert_verifier(client_verifier(&state.authorities)?)
@@ -140,21 +157,21 @@ impl Tls {
     pub(super) fn reload(&self) -> io::Result<()> {
         let state = self.0.lock();
         let (pair, client_ca) = (state.pair.clone(), state.client_ca.clone());
-        let on_read = state.on_read.clone();
+        state.reads.inc();
         drop(state);
         let pair = match pair {
             Some((Pem::Memory(_), Pem::Memory(_))) | None => Ok(()),
             Some((certificate, key)) => self.load_pair(&certificate, &key),
         };
         let outcome = pair.and(client_ca.map_or(Ok(()), |pem| self.load_client_ca(&pem)));
-        on_read(outcome.is_ok());
+        self.0.lock().read_errors.inc_by(outcome.is_err().into());
         outcome
     }
 
     fn load_pair(&self, certificate: &Pem, key: &Pem) -> io::Result<()> {
         let chain = certificate.certificates()?;
         let private_key = key.parse("private key", PrivateKeyDer::from_pem_slice)?;
-        let identity = CertifiedKey::from_der(chain, private_key, &default_provider());
+        let identity = CertifiedKey::from_der(chain, private_key, &crypto::provider());
         let identity = identity.map_err(|error| match error {
             rustls::Error::InconsistentKeys(_) => {
                 invalid(format!("the key in {key} is not that of the certificate in {certificate}"))
@@ -192,7 +209,7 @@ fn client_verifier(authorities: &[CertificateDer<'_>]) -> io::Result<Arc<dyn Cli
     for authority in authorities {
         roots.add(authority.clone()).map_err(io::Error::other)?;
     }
-    WebPkiClientVerifier::builder_with_provider(roots.into(), default_provider().into())
+    WebPkiClientVerifier::builder_with_provider(roots.into(), crypto::provider())
         .build()
         .map_err(io::Error::other)
 }

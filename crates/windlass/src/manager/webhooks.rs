@@ -1,0 +1,133 @@
+//! The manager's webhook server, and its flags.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use super::flags::{Switch, duration, given};
+use super::groups::Task;
+use super::runnable::Work;
+use super::{Group, Runnable, Shared};
+use crate::webhook::{Conversion, Endpoint, SelfManaged, ServerConfig, Webhook};
+
+impl From<Endpoint> for Runnable {
+    fn from(endpoint: Endpoint) -> Self {
+        Self(Work::Webhook(endpoint))
+    }
+}
+
+impl<K> From<Webhook<K>> for Runnable {
+    fn from(webhook: Webhook<K>) -> Self {
+        Endpoint::from(webhook).into()
+    }
+}
+
+impl<Hub> From<Conversion<Hub>> for Runnable {
+    fn from(conversion: Conversion<Hub>) -> Self {
+        Endpoint::from(conversion).into()
+    }
+}
+
+/// Runs the server from when it has a webhook. Until then no port opens.
+pub(super) fn task(manager: &Shared) -> Task {
+    let (server, probes) = (manager.webhooks.clone(), manager.probes.clone());
+    let stopping = manager.stopping.clone();
+    Task::new("the webhook server", Group::Webhooks, async move |released| {
+        if stopping.run_until_cancelled(server.wanted()).await.is_none() {
+            released.cancelled().await;
+            return Ok(());
+        }
+        server.run(&probes.webhook_health().condition("webhooks"), &stopping, &released).await
+    })
+}
+
+#[derive(Clone, Debug, Args)]
+#[command(next_help_heading = "Webhooks, if the operator has any")]
+pub(super) struct WebhookFlags {
+    /// Serve them [default: true]
+    #[arg(long, env = "ENABLE_WEBHOOKS", switch = ())]
+    enable_webhooks: Option<bool>,
+    /// The address to listen on [default: every one]
+    #[arg(long, env = "WINDLASS_WEBHOOK_HOST", value_name = "HOST")]
+    webhook_host: Option<String>,
+    /// The port to listen on, or -1 for none [default: 9443]
+    #[arg(long, env = "WINDLASS_WEBHOOK_PORT", value_name = "PORT", allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i32).range(..=65535))]
+    webhook_port: Option<i32>,
+    /// The folder with the certificate [default: /tmp/k8s-webhook-server/serving-certs]
+    #[arg(long, env = "WINDLASS_WEBHOOK_CERT_PATH", value_name = "FOLDER")]
+    webhook_cert_path: Option<String>,
+    /// The certificate's file in that folder [default: tls.crt]
+    #[arg(long, env = "WINDLASS_WEBHOOK_CERT_NAME", value_name = "FILE")]
+    webhook_cert_name: Option<String>,
+    /// The key's file in that folder [default: tls.key]
+    #[arg(long, env = "WINDLASS_WEBHOOK_CERT_KEY", value_name = "FILE")]
+    webhook_cert_key: Option<String>,
+    /// Admit only callers whose certificate is signed by the CA in this file of that folder
+    #[arg(long, env = "WINDLASS_WEBHOOK_CLIENT_CA_NAME", value_name = "FILE")]
+    webhook_client_ca_name: Option<String>,
+    /// Make and renew the certificate, in this Secret, in place of reading files
+    #[arg(long, env = "WINDLASS_WEBHOOK_CERT_SECRET", value_name = "[NAMESPACE/]NAME")]
+    webhook_cert_secret: Option<String>,
+    /// The Service to make that certificate for [default: the operator's name with -webhook]
+    #[arg(
+        long,
+        env = "WINDLASS_WEBHOOK_SERVICE",
+        value_name = "NAME",
+        requires = "webhook_cert_secret"
+    )]
+    webhook_service: Option<String>,
+    /// More host names or addresses to make it for
+    #[arg(
+        long,
+        env = "WINDLASS_WEBHOOK_CERT_HOSTS",
+        value_name = "HOST,..",
+        value_delimiter = ',',
+        requires = "webhook_cert_secret"
+    )]
+    webhook_cert_hosts: Vec<String>,
+    /// How long to go on serving after SIGTERM [default: 5s]
+    #[arg(long, env = "WINDLASS_WEBHOOK_SHUTDOWN_DELAY", value_name = "DURATION", value_parser = duration)]
+    webhook_shutdown_delay: Option<Duration>,
+}
+
+impl WebhookFlags {
+    pub(super) fn apply(self, mut config: ServerConfig) -> ServerConfig {
+        config.enabled = self.enable_webhooks.unwrap_or(config.enabled)
+            && self.webhook_port.is_none_or(|port| port >= 0);
+        config.shutdown_delay = self.webhook_shutdown_delay.unwrap_or(config.shutdown_delay);
+        if let Some((host, port)) = config.address.rsplit_once(':') {
+            let host = match self.webhook_host {
+                Some(ipv6) if ipv6.parse::<std::net::Ipv6Addr>().is_ok() => format!("[{ipv6}]"),
+                flag => flag.unwrap_or_else(|| host.to_owned()),
+            };
+            let port = self.webhook_port.map_or_else(|| port.to_owned(), |port| port.to_string());
+            config.address = format!("{host}:{port}");
+        }
+
+        let files =
+            [self.webhook_cert_path, self.webhook_cert_name, self.webhook_cert_key].map(given);
+        let any_file = files.iter().any(Option::is_some);
+        let [folder, certificate, key] = files;
+        let folder = folder.map_or_else(ServerConfig::default_cert_dir, PathBuf::from);
+        if any_file {
+            let file = |flag: Option<String>, usual| folder.join(flag.as_deref().unwrap_or(usual));
+            config = config.cert_files(file(certificate, "tls.crt"), file(key, "tls.key"));
+        }
+        if let Some(client_ca) = given(self.webhook_client_ca_name) {
+            config = config.client_ca(folder.join(client_ca));
+        }
+
+        let Some(secret) = given(self.webhook_cert_secret) else { return config };
+        let mut certificates = match secret.split_once('/') {
+            Some((namespace, name)) => SelfManaged::in_secret(name).namespace(namespace),
+            None => SelfManaged::in_secret(secret),
+        };
+        if let Some(service) = given(self.webhook_service) {
+            certificates = certificates.service(service);
+        }
+        let hosts = self.webhook_cert_hosts.into_iter().filter(|host| !host.is_empty());
+        config.self_managed(hosts.fold(certificates, SelfManaged::host))
+    }
+}
