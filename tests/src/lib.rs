@@ -1,1 +1,5 @@
 //! What the behaviour tests share.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/webhooks.md")]
+mod webhooks {}

@@ -10,9 +10,11 @@ mod pki;
 mod port;
 mod proxy;
 mod status;
+mod webhooks;
 
 pub use control_plane::{ControlPlane, ControlPlaneBuilder, EtcdSnapshot, User};
 pub use error::{Error, Result};
 pub use eventually::{Eventually, Verdict, eventually};
 pub use intercept::{LoggedRequest, RequestLog, Requests, Rule, RuleBuilder, Verb};
 pub use proxy::{Outage, Proxy};
+pub use webhooks::{LocalWebhooks, assert_round_trip};
