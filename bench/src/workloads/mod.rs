@@ -7,6 +7,7 @@ mod reads;
 mod relist;
 mod shrink;
 mod sync;
+mod webhook;
 
 use anyhow::Result;
 use bench::Kind;
@@ -30,6 +31,8 @@ pub(crate) enum Workload {
     Scan,
     /// Triggers for an empty reconciler, with no API traffic
     Queue,
+    /// AdmissionReviews of new Pods, over TLS to a defaulter
+    Webhook,
     /// Parents that each create three children and write their status
     Converge,
     /// Updates to half of the Pods, each reconciled
@@ -57,6 +60,7 @@ impl Workload {
             Self::GetHot => reads::get_hot(arena).await,
             Self::Scan => reads::scan(arena).await,
             Self::Queue => queue::run(arena).await,
+            Self::Webhook => webhook::run(arena).await,
             Self::Converge => converge::run(arena).await,
             Self::Churn => churn::run(arena).await,
             Self::Relist => relist::run(arena).await,

@@ -5,6 +5,7 @@ mod converge;
 mod queue;
 mod read;
 mod watch;
+mod webhook;
 
 use anyhow::{Result, bail};
 use bench_common::Router;
@@ -25,7 +26,11 @@ struct Args {
 async fn main() -> Result<()> {
     let Args { program, argument, flags } = Args::parse();
     let cache = if program == "read" { read::cache(&argument) } else { CacheConfig::new() };
-    let manager = Manager::builder("bench").cache(cache).build_from_flags(flags)?;
+    let mut builder = Manager::builder("bench").cache(cache);
+    if program == "webhook" {
+        builder = builder.webhooks(webhook::server(&argument));
+    }
+    let manager = builder.build_from_flags(flags)?;
     let serve = async {
         match (program.as_str(), argument.as_str()) {
             ("watch", "pods") => watch::run::<Pod>(&manager).await,
@@ -36,6 +41,7 @@ async fn main() -> Result<()> {
             ("read", _) => read::run(&manager).await,
             ("converge", _) => converge::run(&manager).await,
             ("queue", keys) => queue::run(&manager, keys.parse()?).await,
+            ("webhook", _) => webhook::run(&manager).await,
             _ => bail!("unknown program {program} {argument}"),
         }
     };

@@ -27,6 +27,7 @@ var programs = map[string]func(argument string){
 	"read":     read,
 	"converge": converge,
 	"queue":    queue,
+	"webhook":  serveWebhook,
 }
 
 func main() {
