@@ -1,0 +1,6 @@
+apiVersion: demo.example.com/v1
+kind: Widget
+metadata:
+  name: sample
+spec:
+  replicas: 3
