@@ -21,8 +21,16 @@ const NAMES: u32 = 4;
 #[derive(Clone, Debug)]
 enum Step {
     /// Creates or changes an object.
-    Put { name: u32, colour: u8, owner: u8, ours: bool },
-    Delete { name: u32, ours: bool },
+    Put {
+        name: u32,
+        colour: u8,
+        owner: u8,
+        ours: bool,
+    },
+    Delete {
+        name: u32,
+        ours: bool,
+    },
     /// One of the replies that are on their way arrives.
     Reply(usize),
     Event,
@@ -93,7 +101,8 @@ impl World {
         self.version += 1;
         let (version, old) = (self.version, self.server.remove(&name));
         let uid = old.map_or(version, |old| old.uid);
-        let new = new.map(|(colour, owner)| Sample { uid, colour, owner, ..Sample::new(name, version) });
+        let new =
+            new.map(|(colour, owner)| Sample { uid, colour, owner, ..Sample::new(name, version) });
         self.server.extend(new.map(|new| (name, new)));
         let ended = old.map(|old| (Sample { version, ..old }, true));
         let stored = new.map(|new| (new, false));
@@ -105,7 +114,9 @@ impl World {
 
     fn step(&mut self, step: Step) {
         match step {
-            Step::Put { name, colour, owner, ours } => self.change(name, Some((colour, owner)), ours),
+            Step::Put { name, colour, owner, ours } => {
+                self.change(name, Some((colour, owner)), ours)
+            }
             Step::Delete { name, ours } => self.change(name, None, ours),
             Step::Reply(which) if which < self.replies.len() => {
                 let (sample, deleted) = self.replies.remove(which);
@@ -150,8 +161,15 @@ impl World {
             match &delta.new {
                 Some(new) => {
                     let state = |record: &Arc<Record>| (record.uid, record.version);
-                    assert_eq!(delta.old.as_ref().map(state), known.map(state), "the true old state");
-                    assert!(known.is_none_or(|old| old.uid == new.uid), "a new uid is a new object");
+                    assert_eq!(
+                        delta.old.as_ref().map(state),
+                        known.map(state),
+                        "the true old state"
+                    );
+                    assert!(
+                        known.is_none_or(|old| old.uid == new.uid),
+                        "a new uid is a new object"
+                    );
                     self.listener.insert(latest.key.clone(), latest);
                 }
                 None if known.is_some_and(|known| known.uid == latest.uid) => {
@@ -198,10 +216,15 @@ impl World {
             let search = Search { query, indexed: indexed.collect() };
             self.store.prepare(&search);
             let mut found = Vec::new();
-            assert!(self.store.table().search(&search, |record| found.push((record.key.clone(), record.version))));
+            assert!(
+                self.store
+                    .table()
+                    .search(&search, |record| found.push((record.key.clone(), record.version)))
+            );
 
             let all = self.store.table().iter().filter(|record| search.matches(record));
-            let mut expected: Vec<_> = all.map(|record| (record.key.clone(), record.version)).collect();
+            let mut expected: Vec<_> =
+                all.map(|record| (record.key.clone(), record.version)).collect();
             expected.sort_by(|a, b| a.0.cmp(&b.0));
             assert_eq!(found, expected, "{query:?}");
         }

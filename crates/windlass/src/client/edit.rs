@@ -90,7 +90,7 @@ impl Client {
     /// ```
     /// # use k8s_openapi::api::apps::v1::Deployment;
     /// # async fn example(client: windlass::Client, web: Deployment) -> windlass::Result<()> {
-    /// client.edit(&web, |web| web.spec.get_or_insert_default().replicas = Some(3)).await?;
+    /// client.edit(&web, |web| web.spec.replicas = Some(3)).await?;
     /// # Ok(()) }
     /// ```
     pub async fn edit<K: Object>(

@@ -21,13 +21,17 @@ struct Bench {
 
 impl Bench {
     fn new(adjust: impl FnOnce(&mut Policy)) -> Self {
-        let mut policy = Policy { backoff: Box::new(|failures| SECOND * failures), ..Policy::default() };
+        let mut policy =
+            Policy { backoff: Box::new(|failures| SECOND * failures), ..Policy::default() };
         adjust(&mut policy);
         Self { schedule: Schedule::new(policy), now: Instant::now() }
     }
 
     fn add(&mut self, key: u32, priority: i32) {
-        self.signal(key, Signal { priority: Priority(priority), ..Signal::new(Trigger::new(Cause::External)) });
+        self.signal(
+            key,
+            Signal { priority: Priority(priority), ..Signal::new(Trigger::new(Cause::External)) },
+        );
     }
 
     fn signal(&mut self, key: u32, signal: Signal) {
