@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use k8s_openapi::api::core::v1::Pod;
-use widget::{Widget, WidgetSpec};
+use widget::{Widget, WidgetSpec, is_ready};
 use windlass::prelude::*;
+use windlass_test::eventually;
 
 const NAME: &str = "hello";
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -13,45 +14,34 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub(crate) async fn tell(client: &Client) -> Result<()> {
     println!("\n1. Create a Widget with 2 replicas");
     let widget = client.create(&Widget::new(NAME, WidgetSpec { replicas: 2, image: None })).await?;
-    show_when_available(client, 2).await?;
+    show_when_ready(client, 2).await?;
 
     println!("\n2. Scale it to 4");
     client.edit(&widget, |widget| widget.spec.replicas = 4).await?;
-    let pods = show_when_available(client, 4).await?;
+    let pods = show_when_ready(client, 4).await?;
 
     let victim = pods.first().context("the Widget has no Pods")?;
     println!("\n3. Lose the Pod {}", victim.name());
     client.delete(victim).await?;
-    wait_for(client, |widget| widget.is_some_and(|widget| available(widget) < 4)).await?;
-    show_when_available(client, 4).await?;
+    show_when_ready(client, 4).await?;
 
     println!("\n4. Delete the Widget");
     client.delete(&widget).await?;
-    wait_for(client, |widget| widget.is_none()).await?;
+    client.wait_for::<Widget>(NAME, PATIENCE, |widget| widget.is_none()).await?;
     ensure!(client.list_keys::<Pod>(Query::all()).await?.is_empty(), "Pods were left behind");
-    println!("   its finalizer deleted the Pods, and then it went");
+    println!("   Its finalizer deleted the Pods, and then it went");
     Ok(())
 }
 
-async fn show_when_available(client: &Client, count: u32) -> Result<Vec<Arc<Pod>>> {
-    wait_for(client, |widget| widget.is_some_and(|widget| available(widget) == count)).await?;
-    let pods = client.list::<Pod>(Query::all()).await?;
-    for pod in &pods {
-        println!(
-            "   Pod {}  {}",
-            pod.name(),
-            if widget::is_ready(pod) { "ready" } else { "starting" }
-        );
-    }
-    println!("   Widget {NAME}: {count} available");
+async fn show_when_ready(client: &Client, count: usize) -> Result<Vec<Arc<Pod>>> {
+    let ready = |pods: &[Arc<Pod>]| pods.iter().filter(|pod| is_ready(pod)).count();
+    let pods = eventually(async || client.list::<Pod>(Query::all()).await)
+        .satisfies(|pods| pods.as_deref().is_ok_and(|pods| ready(pods) == count))
+        .await?;
+    pods.iter().for_each(|pod| println!("   Pod {} is ready", pod.name()));
+
+    let available = |widget: &Widget| Some(widget.status.as_ref()?.available_replicas as usize);
+    client.wait_for(NAME, PATIENCE, |widget| widget.and_then(available) == Some(count)).await?;
+    println!("   The Widget's status says {count} available");
     Ok(pods)
-}
-
-async fn wait_for(client: &Client, state: impl Fn(Option<&Widget>) -> bool + Send) -> Result<()> {
-    client.wait_for::<Widget>(NAME, PATIENCE, state).await?;
-    Ok(())
-}
-
-fn available(widget: &Widget) -> u32 {
-    widget.status.as_ref().map_or(0, |status| status.available_replicas)
 }

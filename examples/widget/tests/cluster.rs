@@ -116,12 +116,12 @@ async fn a_bad_widget_is_named_and_unknown_fields_survive() {
             from_value(json!({"metadata": {"name": name}, "spec": spec})).unwrap();
         widgets.create(&widget).await.unwrap();
     };
-    create("bad", json!({"replicas": "three"})).await;
+    create("bad", json!({"replicas": 1, "image": 7})).await;
     create("newer", json!({"replicas": 1, "colour": "red"})).await;
 
     let mut log = BufReader::new(operator.process.stderr.take().unwrap()).lines();
     eventually(async || log.next_line().await.unwrap().unwrap())
-        .satisfies(|line| line.contains("default/bad") && line.contains("spec.replicas"))
+        .satisfies(|line| line.contains("default/bad") && line.contains("spec.image"))
         .await;
     eventually(async || operator.status("newer").await["replicas"].clone()).is(1).await;
     let change = json!({"status": {"note": "theirs", "replicas": 9}});
