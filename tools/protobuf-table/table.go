@@ -28,10 +28,16 @@ func (t table) merge(older table) {
 			t[name] = old
 			continue
 		}
+		// A field that only some releases have never shows as null: the others send no null for it.
+		for number, f := range t[name] {
+			if _, had := old[number]; !had {
+				f.orNull = false
+				t[name][number] = f
+			}
+		}
 		for number, f := range old {
-			newer, kept := t[name][number]
-			if !kept {
-				f.orNull = false // a server that has dropped the field sends no null for it
+			if newer, kept := t[name][number]; !kept {
+				f.orNull = false
 				t[name][number] = f
 			} else if ignoringNull(newer) != ignoringNull(f) {
 				log.Fatalf("field %d of %v changed from %+v to %+v", number, name, f, newer)

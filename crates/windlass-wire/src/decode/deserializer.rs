@@ -81,9 +81,9 @@ macro_rules! methods {
             let $node = self;
             if let Value::Json(text) = $node.value {
                 let mut embedded = JsonDeserializer::from_str(json::utf8(text)?);
-                return match embedded.$method($($name,)* $visitor) {
-                    Ok(value) => Ok(value),
-                    Err(error) => Err(Error::from_json(&error)),
+                return match (embedded.$method($($name,)* $visitor), embedded.end()) {
+                    (Ok(value), Ok(())) => Ok(value),
+                    (Err(error), _) | (_, Err(error)) => Err(Error::from_json(&error)),
                 };
             }
             $body
@@ -132,10 +132,11 @@ impl<'de> Deserializer<'de> for &Node<'de> {
             => |node, visitor| node.visit_scalar(Shape::Scalar, visitor);
         [deserialize_unit_struct](name: &'static str)
             => |node, visitor| node.visit_scalar(Shape::Scalar, visitor);
-        [deserialize_enum](name: &'static str, variants: &'static [&'static str]) => |node, visitor| {
-            let variant = node.text(Shape::Scalar, &visitor)?;
-            visitor.visit_enum(CowStrDeserializer::new(variant))
-        };
+        [deserialize_enum](name: &'static str, variants: &'static [&'static str])
+            => |node, visitor| {
+                let variant = node.text(Shape::Scalar, &visitor)?;
+                visitor.visit_enum(CowStrDeserializer::new(variant))
+            };
         [deserialize_tuple](length: usize)
             => |node, visitor| Elements::visit_tuple(node, length, visitor);
         [deserialize_tuple_struct](name: &'static str, length: usize)

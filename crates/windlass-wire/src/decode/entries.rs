@@ -1,7 +1,8 @@
 //! Steps through objects and maps for serde.
 //!
 //! One type serves them all, because serde compiles a visitor anew for each type that it is handed.
-//! Its generic methods only lend out what `advance` has found.
+//! Its generic methods only lend out what `advance` has found. The fields of a plain message are
+//! nearly all that it reads, so every other case is kept out of line, in an `_otherwise` method.
 
 use serde::de::{DeserializeSeed, Expected, MapAccess, Visitor};
 use smallvec::SmallVec;

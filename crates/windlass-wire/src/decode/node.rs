@@ -1,11 +1,12 @@
-//! One value of a protobuf message, in the shape that it has in JSON. Nothing here is generic.
+//! One value of a protobuf message, in the shape that it has in JSON.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use jiff::Timestamp;
+use jiff::SignedDuration;
+use jiff::civil::DateTime;
 use jiff::fmt::temporal::DateTimePrinter;
 use serde::de::DeserializeOwned;
 
@@ -54,7 +55,7 @@ pub(super) enum Value<'de> {
     Text(&'de [u8]),
     Bytes(&'de [u8]),
     Time {
-        at: Timestamp,
+        at: DateTime,
         digits: u8,
     },
     Json(&'de [u8]),
@@ -118,11 +119,10 @@ impl<'de> Node<'de> {
                 let count = Reader::new(bytes).skip_run(1)? as u32;
                 Value::List { form: &Form::Text, records: bytes, count }
             }
-            Form::Either(message) => Value::either(Entries::of_message(
-                message,
-                bytes,
-                Place::root(self.place.strict, None),
-            ))?,
+            Form::Either(message) => {
+                let untraced = Place::root(self.place.strict, None);
+                Value::either(Entries::of_message(message, bytes, untraced))?
+            }
             _ => return Err(wrong_wire_type()),
         };
         Ok(())
@@ -139,8 +139,12 @@ impl<'de> Value<'de> {
         let [seconds, nanos] = integers(message)?;
         // Go drops what it will not print.
         let nanos = if digits == 0 { 0 } else { nanos as i32 };
-        let at = Timestamp::new(seconds, nanos).map_err(|_| Error::new("the time is out of range"));
-        Ok(Self::Time { at: at?, digits })
+        // A civil time, because jiff's timestamps stop short of 9999-12-31, which stands for never.
+        let since_epoch = SignedDuration::new(seconds, nanos.clamp(0, 999_999_999));
+        match DateTime::constant(1970, 1, 1, 0, 0, 0, 0).checked_add(since_epoch) {
+            Ok(at) => Ok(Self::Time { at, digits }),
+            Err(_) => Err(Error::new("the time is out of range")),
+        }
     }
 
     /// Go prints a whole number without a fraction, so that it reads back as an integer.
@@ -177,7 +181,10 @@ impl<'de> Value<'de> {
         match *self {
             Self::Bytes(bytes) => Some(STANDARD.encode(bytes)),
             Self::Time { at, digits } => {
-                Some(DateTimePrinter::new().precision(Some(digits)).timestamp_to_string(&at))
+                let mut text = String::with_capacity("2006-01-02T15:04:05.000000Z".len());
+                let printer = DateTimePrinter::new().precision(Some(digits));
+                printer.print_datetime(&at, &mut text).ok()?;
+                Some(text + "Z")
             }
             _ => None,
         }

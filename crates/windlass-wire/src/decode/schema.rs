@@ -82,7 +82,7 @@ impl Schema {
     /// that is newer than this library, so that the result would lack it.
     ///
     /// It differs in two ways, neither of which means anything to the server. Where releases differ
-    /// on whether an unset field is `null` or absent, the newest one counts. And a StatefulSet's
+    /// on whether an unset field is `null` or absent, it may be either. And a StatefulSet's
     /// `volumeClaimTemplates` lack the `apiVersion` and `kind` that the server adds to their JSON.
     pub fn to_json_exact(&self, encoding: Encoding, object: &[u8]) -> Result<Option<Value>> {
         if encoding == Encoding::Json {

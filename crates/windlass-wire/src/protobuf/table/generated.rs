@@ -1512,7 +1512,7 @@ static CERTIFICATES_V1BETA1_POD_CERTIFICATE_REQUEST_SPEC: Message = message("Pod
     keep(9, "pkixPublicKey", Bytes).or_null(),
     keep(10, "proofOfPossession", Bytes).or_null(),
     map(11, "unverifiedUserAnnotations", Text),
-    keep(12, "stubPKCS10Request", Bytes).or_null(),
+    keep(12, "stubPKCS10Request", Bytes),
 ]);
 
 static CERTIFICATES_V1BETA1_POD_CERTIFICATE_REQUEST_STATUS: Message = message("PodCertificateRequestStatus", &[
