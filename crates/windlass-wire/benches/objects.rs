@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use k8s_openapi::api::core::v1::Pod;
-use kube::core::PartialObjectMeta;
+use kube_core::PartialObjectMeta;
 use windlass_wire::Encoding::{Json, Protobuf};
 use windlass_wire::{Envelope, Error, ListDecoder, Scanner, Schema, WatchDecoder};
 
@@ -45,7 +45,7 @@ fn main() -> Result<(), Error> {
     let pod: Pod = schema.decode(Json, json)?;
     measure("plain serde_json", || Ok(serde_json::from_slice::<Pod>(json)))?;
     let pod =
-        Pod { metadata: kube::core::ObjectMeta { managed_fields: None, ..pod.metadata }, ..pod };
+        Pod { metadata: kube_core::ObjectMeta { managed_fields: None, ..pod.metadata }, ..pod };
     measure("clone of the result", || Ok(pod.clone()))?;
     measure("covers", || Ok(schema.covers::<Pod>()))
 }

@@ -31,11 +31,10 @@
 //! Truncated or malformed input, and input past a limit, gives an [`Error`]. Memory is taken for
 //! bytes that have arrived, never for a length that the input only claims.
 //!
-//! | What | Limit | A real server |
-//! |---|---|---|
-//! | One watch event or list item | [`MAX_FRAME_BYTES`], 32 MiB | refuses to be sent more than 3 MiB |
-//! | Objects and lists within each other, in the part that a type reads | [`MAX_DEPTH`], 127 | has about 15 in a built-in kind, and two for each level of a CRD's schema |
-//! | A whole list or watch | none | |
+//! - A watch event or list item may have 32 MiB ([`MAX_FRAME_BYTES`]). An API server accepts
+//!   objects of up to 3 MiB. A whole list or watch has no limit.
+//! - Objects and lists may lie 127 deep ([`MAX_DEPTH`]) in the part that a type reads. A CRD takes
+//!   two levels for each level of its schema. What is only passed over has no limit.
 
 mod decode;
 mod encoding;

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use k8s_openapi::api::apps::v1::StatefulSet;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::core::{DynamicObject, ObjectMeta, PartialObjectMeta};
+use kube_core::{DynamicObject, ObjectMeta, PartialObjectMeta};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;

@@ -1,5 +1,5 @@
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
-use kube::core::PartialObjectMeta;
+use kube_core::PartialObjectMeta;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use windlass_wire::Encoding::{Json, Protobuf};
@@ -70,6 +70,31 @@ fn a_zero_shows_only_where_go_would_print_it() {
     let expected =
         json!({"containers": null, "terminationGracePeriodSeconds": 0, "hostUsers": false});
     assert_eq!(spec, expected);
+}
+
+#[test]
+fn times_print_as_go_prints_them() {
+    let created = |time: &[Vec<u8>]| {
+        let object: Result<Value, _> = pod_schema().decode(Protobuf, &field(1, nest(8, time)));
+        object.map(|mut object| object["metadata"]["creationTimestamp"].take())
+    };
+    assert_eq!(created(&[]).unwrap(), Value::Null);
+    assert_eq!(created(&[int(1, -1), int(2, 999)]).unwrap(), "1969-12-31T23:59:59Z");
+    assert_eq!(created(&[int(1, 253_402_300_799)]).unwrap(), "9999-12-31T23:59:59Z");
+    assert!(failure(created(&[int(1, i64::MAX)])).ends_with("the time is out of range"));
+
+    let lease = field(2, nest(4, &[int(1, 0), int(2, 1_999)]));
+    let lease: Value =
+        Schema::new("coordination.k8s.io/v1", "Lease").decode(Protobuf, &lease).unwrap();
+    assert_eq!(lease["spec"]["renewTime"], "1970-01-01T00:00:00.000001Z");
+}
+
+#[test]
+fn embedded_json_must_be_one_value() {
+    let schema = Schema::new("apps/v1", "ControllerRevision");
+    let decode = |json: &str| schema.decode::<Value>(Protobuf, &field(2, field(1, json)));
+    assert_eq!(decode("[1]").unwrap()["data"], json!([1]));
+    assert!(failure(decode("[1]]")).starts_with("data: invalid JSON: trailing characters"));
 }
 
 #[test]
