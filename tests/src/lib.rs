@@ -3,3 +3,19 @@
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/webhooks.md")]
 mod webhooks {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/cache.md")]
+mod cache {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/client.md")]
+mod client {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/controllers.md")]
+mod controllers {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/coming-from-kube-rs.md")]
+mod coming_from_kube_rs {}
