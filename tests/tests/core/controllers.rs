@@ -316,3 +316,15 @@ async fn a_kind_known_only_at_run_time_can_be_primary() {
     rig.other.create(&child).await.unwrap();
     assert_eq!(calls.next().await, (json!(7), "ConfigMap".into()));
 }
+
+#[tokio::test]
+async fn an_object_that_never_decoded_is_not_held_by_the_finalizer() {
+    let mut rig = Rig::new().await;
+    let done = async |_: Arc<Thing>, _: Context| Ok(Action::done());
+    rig.run(Controller::for_kind::<Thing>().finalizer("core.test/clean", done).reconcile(done));
+    rig.raw_thing("bad", json!({"size": "large"})).await;
+
+    let failures = async || rig.metric("controller_runtime_terminal_reconcile_errors_total");
+    eventually(failures).is(Some(1.0)).await;
+    assert_eq!(rig.proxy.log().writes(), [""; 0]);
+}

@@ -167,3 +167,14 @@ async fn create_or_patch_saves_the_status_too() {
         assert_eq!((saved.status.as_ref().unwrap().seen, outcome), (seen, expected));
     }
 }
+
+#[tokio::test]
+async fn an_edit_does_not_start_from_a_cache_that_is_behind_its_caller() {
+    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let _watches = rig.proxy.on(Requests::watches()).hold();
+    let red = rig.client.create(&map("a", "red")).await.unwrap();
+    let blue = rig.other.edit(&red, paint("blue")).await.unwrap();
+
+    rig.client.edit(&blue, paint("red")).await.unwrap();
+    assert_eq!(rig.stored::<ConfigMap>("a").await["data"]["colour"], "red");
+}

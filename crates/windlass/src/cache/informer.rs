@@ -279,10 +279,11 @@ impl Informer {
         self.progress.notify_waiters();
     }
 
+    /// Also returns if the informer stops.
     pub(super) async fn wait_until(&self, mut holds: impl FnMut() -> bool) {
         loop {
             let progress = self.progress.notified();
-            if holds() {
+            if holds() || self.stop.is_cancelled() {
                 return;
             }
             progress.await;

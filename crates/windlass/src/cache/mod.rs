@@ -87,9 +87,12 @@ struct Shared {
     config: CacheConfig,
     /// Lock before `routes`.
     informers: Mutex<BTreeMap<Kind, Entry>>,
-    routes: RwLock<HashMap<(TypeId, Option<Kind>), Arc<Route>>>,
+    routes: RwLock<HashMap<RouteId, Arc<Route>>>,
     tasks: Mutex<Option<mpsc::UnboundedReceiver<Task>>>,
 }
+
+/// A Rust type, and the kind that it stands for if it is dynamic.
+type RouteId = (TypeId, Option<Kind>);
 
 struct Entry {
     informer: Arc<Informer>,
@@ -189,7 +192,7 @@ impl Cache {
     /// named in the log and in readiness meanwhile.
     pub async fn wait_for_sync(&self) {
         while let Some(informer) = self.informers().into_iter().find(|i| !i.is_synced()) {
-            informer.wait_until(|| informer.is_synced() || informer.stop.is_cancelled()).await;
+            informer.wait_until(|| informer.is_synced()).await;
         }
     }
 
@@ -263,7 +266,7 @@ impl Cache {
         Box::pin(self.add_route(id, View::new::<K>(dynamic)?)).await
     }
 
-    async fn add_route(&self, id: (TypeId, Option<Kind>), view: View) -> Result<Arc<Route>> {
+    async fn add_route(&self, id: RouteId, view: View) -> Result<Arc<Route>> {
         let View { kind, endpoint, form } = view;
         let endpoint = match endpoint {
             Some(endpoint) => endpoint,

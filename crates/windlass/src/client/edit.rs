@@ -44,11 +44,14 @@ pub(super) struct Basis {
 pub(super) struct Guard {
     uid: Option<Uid>,
     generation: Option<i64>,
+    /// That of the caller's copy.
+    version: Option<Version>,
 }
 
 impl Guard {
     pub(super) fn same_object(metadata: &ObjectMeta) -> Self {
-        Self { uid: metadata.uid.as_deref().map(Uid::new), generation: None }
+        let version = metadata.resource_version.as_deref().map(Version::new);
+        Self { uid: metadata.uid.as_deref().map(Uid::new), generation: None, version }
     }
 
     fn objection(self, record: &Record) -> Option<&'static str> {
@@ -172,8 +175,10 @@ impl Client {
             true => None,
             false => self.cached_basis(route, key).await?,
         };
-        // The cache may be behind the caller's copy, with an earlier object of this name.
-        cached.take_if(|basis| guard.uid.is_some_and(|uid| uid != basis.seen.uid));
+        // The cache may be behind the caller's copy, even with an earlier object of this name.
+        cached.take_if(|Basis { seen, .. }| {
+            guard.uid.is_some_and(|uid| uid != seen.uid) || guard.version > Some(seen.version)
+        });
         let mut conflicts = 0;
         loop {
             let basis = match cached.take() {

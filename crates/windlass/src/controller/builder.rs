@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::engine::{Blueprint, Settings};
+use super::primary::{Finalizer, Form, OfPrimary, on_object};
 use super::queue::Policy;
-use super::reconciler::{self, AnyReconciler, Cleanup, Finalized};
+use super::reconciler::AnyReconciler;
 use super::{
     Context, Controller, Outcome, Predicate, RateLimit, Reconciler, Request, Source, Watch,
 };
@@ -24,7 +25,7 @@ pub struct ControllerBuilder<K, R = Key> {
     policy: Policy,
     sources: Vec<Source<R>>,
     primary: Option<Watch<K>>,
-    finalizer: Option<(String, Cleanup)>,
+    finalizers: Vec<Finalizer>,
 }
 
 impl Controller {
@@ -72,7 +73,7 @@ impl<K, R: Request> ControllerBuilder<K, R> {
             policy: Policy::default(),
             sources: Vec::new(),
             primary: None,
-            finalizer: None,
+            finalizers: Vec::new(),
         }
     }
 
@@ -172,7 +173,7 @@ impl<K: Object> ControllerBuilder<K> {
     ///
     /// The finalizer `name` is added before the reconciler first sees an object. Once the object is
     /// being deleted, `cleanup` runs in the reconciler's place, and the finalizer is removed when it
-    /// returns [`Action::done`](super::Action::done).
+    /// returns [`Action::done`](super::Action::done). Several finalizers take their turns in order.
     ///
     /// `cleanup` may take any view of the kind. With [`Metadata<K>`](crate::Metadata), an object
     /// that does not decode can still be deleted.
@@ -184,7 +185,7 @@ impl<K: Object> ControllerBuilder<K> {
     where
         Fut: Future<Output = Outcome> + Send + 'static,
     {
-        self.finalizer = Some((name.to_owned(), reconciler::cleanup(cleanup)));
+        self.finalizers.push(Finalizer { name: name.to_owned(), cleanup: on_object(cleanup) });
         self
     }
 
@@ -197,22 +198,25 @@ impl<K: Object> ControllerBuilder<K> {
     where
         Fut: Future<Output = Outcome> + Send + 'static,
     {
-        self.reconciler(reconciler::of_object(reconcile))
+        self.finish(Form::Object(on_object(reconcile)))
     }
 
     /// Finishes the controller with a [`Reconciler`], which is given the key.
-    pub fn reconciler(mut self, reconciler: impl Reconciler) -> Controller {
-        let mut inner: Box<dyn AnyReconciler<Key>> = Box::new(reconciler);
-        let mut primary = self.primary.take();
-        if let Some((name, cleanup)) = self.finalizer.take() {
-            inner = Box::new(Finalized::<K> { name, cleanup, inner, kind: PhantomData });
-            // No filter may keep an object waiting for our finalizer.
-            if let Some(Watch { filter, .. }) = &mut primary {
-                *filter = filter.take().map(|filter| filter.or(Predicate::deletion_started()));
-            }
+    pub fn reconciler(self, reconciler: impl Reconciler) -> Controller {
+        self.finish(Form::Key(Box::new(reconciler)))
+    }
+
+    fn finish(mut self, form: Form) -> Controller {
+        let (mut primary, finalizers) = (self.primary.take(), std::mem::take(&mut self.finalizers));
+        // No filter may keep an object waiting for our finalizer.
+        if let Some(Watch { filter, .. }) = primary.as_mut().filter(|_| !finalizers.is_empty()) {
+            *filter = filter.take().map(|filter| filter.or(Predicate::deletion_started()));
         }
         self.sources.splice(..0, primary.map(Watch::itself));
-        self.build(inner)
+        match form {
+            Form::Key(reconciler) if finalizers.is_empty() => self.build(reconciler),
+            form => self.build(Box::new(OfPrimary::<K> { form, finalizers, kind: PhantomData })),
+        }
     }
 }
 

@@ -2,17 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use foldhash::quality::FixedState;
 use kube::core::DynamicObject;
 use parking_lot::Mutex;
 
 use super::Context;
-use super::engine::Settings;
-use crate::cache::{Delta, Form, Informer, Record, Route, Subscription, Uid, Version};
+use super::ledger::{ChildId, Owner, digest};
+use crate::cache::{Form, Record, Route, Uid};
 use crate::client::{apply_body, invalid};
 use crate::{
     AsObject, Client, DeleteOptions, Error, Ignore, Key, Kind, Metadata, Object, Query, Result,
@@ -26,30 +23,7 @@ const DECLARED_BY: &str = "windlass.io/declared-by";
 pub struct Children<'a, O> {
     cx: &'a Context,
     owner: &'a O,
-    wanted: Mutex<BTreeSet<(Kind, Key)>>,
-}
-
-/// What a controller remembers of the children that it applied, by owner.
-pub(super) struct Ledger {
-    primary: Option<Kind>,
-    owned: Vec<Kind>,
-    owners: Mutex<HashMap<Uid, Account>>,
-}
-
-#[derive(Default)]
-struct Account {
-    applied: HashMap<(Kind, Key), Applied>,
-    /// A digest of the children that were wanted when the server was last searched for others.
-    pruned_for: Option<u64>,
-}
-
-/// The last apply of a child.
-#[derive(Clone, Copy)]
-struct Applied {
-    intent: u64,
-    uid: Uid,
-    version: Version,
-    content: Option<u64>,
+    wanted: Mutex<BTreeSet<ChildId>>,
 }
 
 impl Context {
@@ -84,7 +58,7 @@ impl<O: Object> Children<'_, O> {
     /// is an error, and is not touched.
     pub async fn apply<K: Object>(&self, mut child: K) -> Result<Arc<K>> {
         let (client, controller) = (self.cx.client(), &self.cx.controller);
-        let owner = self.owner_uid()?;
+        let owner = self.identify_owner()?;
         let route = client.route_of::<K, K>(&child).await?;
         let kind = &route.endpoint.kind;
         if !controller.ledger.owned.iter().any(|owned| owned.same_objects(kind)) {
@@ -104,16 +78,14 @@ impl<O: Object> Children<'_, O> {
         let body = apply_body(&route, &child)?;
         let intent = digest(&body);
         if let Some(stored) = find(client, &route, &id.1).await? {
-            if controller.ledger.is_current(owner, &id, intent, &stored) {
+            if controller.ledger.is_current(&owner, &id, intent, &stored) {
                 return stored.read();
             }
-            self.claim(&stored).await?;
+            self.claim(&owner, &stored).await?;
         }
         self.require_alive(self.owner)?;
         let stored = client.force().send_apply(&route, id.1.clone(), None, body).await?;
-        let applied =
-            Applied { intent, uid: stored.uid, version: stored.version, content: content(&stored) };
-        controller.ledger.owners.lock().entry(owner).or_default().applied.insert(id, applied);
+        controller.ledger.note_applied(&owner, id, intent, &stored);
         stored.read()
     }
 
@@ -121,10 +93,8 @@ impl<O: Object> Children<'_, O> {
     ///
     /// Objects that the owner controls for any other reason are left alone.
     pub async fn prune(self) -> Result<()> {
-        let (controller, owner) = (&self.cx.controller, self.owner_uid()?);
+        let (controller, owner) = (&self.cx.controller, self.identify_owner()?);
         let wanted = self.wanted.into_inner();
-        let searched =
-            controller.ledger.owners.lock().get(&owner).and_then(|account| account.pruned_for);
         let query = Query::owned_by::<O>(self.owner).label(DECLARED_BY, &controller.name);
         for kind in &controller.ledger.owned {
             let mut client = self.cx.client().dynamic(kind.clone());
@@ -133,7 +103,7 @@ impl<O: Object> Children<'_, O> {
             if route
                 .reader(&query.namespace)
                 .is_some_and(|informer| informer.is_narrowed(&query.namespace))
-                && searched != Some(digest(&wanted))
+                && !controller.ledger.was_pruned_for(&owner, &wanted)
             {
                 client = client.live();
             }
@@ -155,36 +125,26 @@ impl<O: Object> Children<'_, O> {
                 client.delete_if_present(&route, &metadata, unchanged).await?;
             }
         }
-        let mut owners = controller.ledger.owners.lock();
-        let account = owners.entry(owner).or_default();
-        account.applied.retain(|id, _| wanted.contains(id));
-        account.pruned_for = Some(digest(&wanted));
+        controller.ledger.note_pruned(&owner, &wanted);
         Ok(())
     }
 
-    fn owner_uid(&self) -> Result<Uid> {
-        let primary = self.cx.controller.ledger.primary.as_ref();
-        let kind = Kind::of_object(self.owner);
-        if primary.is_none_or(|primary| kind.is_some_and(|kind| !kind.same_objects(primary))) {
-            return Err(invalid(
-                "only an object of the controller's primary kind can declare children",
-            ));
+    fn identify_owner(&self) -> Result<Owner> {
+        if !self.cx.controller.ledger.is_primary(Kind::of_object(self.owner)) {
+            return Err(invalid("only an object of the controller's primary kind has children"));
         }
-        self.owner
-            .meta()
-            .uid
-            .as_deref()
-            .map(Uid::new)
-            .ok_or_else(|| invalid("the owner has no uid"))
+        let uid =
+            self.owner.meta().uid.as_deref().ok_or_else(|| invalid("the owner has no uid"))?;
+        Ok(Owner { key: self.owner.key(), uid: Uid::new(uid) })
     }
 
     /// Checks that the owner may take `stored` as its child.
-    async fn claim(&self, stored: &Record) -> Result<()> {
+    async fn claim(&self, owner: &Owner, stored: &Record) -> Result<()> {
         let taken = |by: &str| {
             invalid(format!("{} {} exists already, and {by}", stored.kind(), stored.key))
         };
         match stored.ties.controller() {
-            Some(controller) if controller.uid == self.owner_uid()? => Ok(()),
+            Some(controller) if controller.uid == owner.uid => Ok(()),
             Some(controller) => {
                 Err(taken(&format!("is controlled by another owner, {}", controller.name)))
             }
@@ -218,44 +178,6 @@ impl<O> fmt::Debug for Children<'_, O> {
     }
 }
 
-impl Ledger {
-    pub(super) fn new(settings: &Settings) -> Self {
-        Self {
-            primary: settings.primary.as_ref().map(|view| view.kind.clone()),
-            owned: settings.owned.iter().map(|view| view.kind.clone()).collect(),
-            owners: Mutex::default(),
-        }
-    }
-
-    /// Forgets each owner when it goes.
-    pub(super) fn follow(self: &Arc<Self>, primary: &Arc<Informer>) -> Option<Subscription> {
-        let ledger = self.clone();
-        let listener = move |delta: &Delta| {
-            if delta.new.is_none() {
-                ledger.owners.lock().remove(&delta.latest().uid);
-            }
-        };
-        (!self.owned.is_empty()).then(|| primary.subscribe(Box::new(listener)))
-    }
-
-    /// Whether applying `intent` again would change nothing.
-    fn is_current(&self, owner: Uid, id: &(Kind, Key), intent: u64, stored: &Record) -> bool {
-        let last =
-            self.owners.lock().get(&owner).and_then(|account| account.applied.get(id).copied());
-        let Some(last) = last.filter(|last| last.intent == intent && last.uid == stored.uid) else {
-            return false;
-        };
-        if last.version == stored.version {
-            return true;
-        }
-        let same = last.content.is_some() && last.content == content(stored);
-        if let Some(account) = self.owners.lock().get_mut(&owner).filter(|_| same) {
-            account.applied.insert(id.clone(), Applied { version: stored.version, ..last });
-        }
-        same
-    }
-}
-
 /// The stored child, also if the cache's selector hides it.
 async fn find(client: &Client, route: &Route, key: &Key) -> Result<Option<Arc<Record>>> {
     let cached = client.get_record(route, key).await?;
@@ -264,17 +186,4 @@ async fn find(client: &Client, route: &Route, key: &Key) -> Result<Option<Arc<Re
         return Ok(cached);
     }
     client.get_live(route, route.form.max(Form::Protobuf), key).await.ignore_not_found()
-}
-
-/// A digest of all that an apply could change; `None` if the record lacks some of it.
-fn content(record: &Record) -> Option<u64> {
-    let mut object = record.exact_json().ok()??;
-    object.as_object_mut()?.remove("status");
-    let metadata = object.get_mut("metadata")?.as_object_mut()?;
-    metadata.retain(|name, _| name != "resourceVersion" && name != "managedFields");
-    Some(digest(&object))
-}
-
-fn digest(value: &impl Hash) -> u64 {
-    FixedState::default().hash_one(value)
 }

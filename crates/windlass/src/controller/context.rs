@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::Trigger;
-use super::children::Ledger;
+use super::ledger::Ledger;
 use crate::{Cache, Client, Kind, Recorder};
 
 /// The client, and facts about this run. It is cheap to clone.

@@ -9,8 +9,8 @@ use serde::Serialize;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::children::Ledger;
 use super::context::Surroundings;
+use super::ledger::Ledger;
 use super::meters::Meters;
 use super::queue::{Policy, Queue, QueueReport};
 use super::reconciler::AnyReconciler;
@@ -44,7 +44,6 @@ pub(super) struct Blueprint<R> {
 /// A controller whose kinds are being cached, ready to run.
 pub(crate) struct BoundController {
     probe: ControllerProbe,
-    needs_leadership: bool,
     run: Box<dyn FnOnce(CancellationToken) -> BoxFuture<'static, ()> + Send>,
 }
 
@@ -121,21 +120,12 @@ impl<R: Request> Blueprint<R> {
         };
         Ok(BoundController {
             probe: ControllerProbe(probe),
-            needs_leadership: engine.settings.needs_leadership,
             run: Box::new(|stop| Box::pin(engine.run(stop))),
         })
     }
 }
 
 impl BoundController {
-    pub(crate) fn name(&self) -> &str {
-        &self.probe.0.name
-    }
-
-    pub(crate) fn needs_leadership(&self) -> bool {
-        self.needs_leadership
-    }
-
     pub(crate) fn probe(&self) -> ControllerProbe {
         self.probe.clone()
     }
@@ -196,8 +186,9 @@ impl<R: Request> Engine<R> {
             subscriptions
                 .extend(informer.as_ref().zip(listener).map(|(i, listener)| i.subscribe(listener)));
         }
-        let ledger = Arc::new(Ledger::new(&settings));
-        subscriptions.extend(primary.as_ref().and_then(|primary| ledger.follow(primary)));
+        let owned = settings.owned.iter().map(|view| view.kind.clone()).collect();
+        let (ledger, closing) = Ledger::open(primary.as_deref(), owned);
+        subscriptions.extend(closing);
 
         let Settings { name, timeout, rate_limit, workers: count, .. } = settings;
         let dynamic_primary =
