@@ -74,6 +74,26 @@ async fn the_json_says_why_an_object_is_not_converging() {
 }
 
 #[tokio::test]
+async fn lists_are_bounded_and_a_filter_finds_any_object() {
+    let manager = Stage::new().await.manager().status_address(ANY_PORT).build().unwrap();
+    let keys =
+        futures::stream::iter((0..5000).map(|number| Key::new("fleet", format!("ship-{number}"))));
+    let poll = async |_: Key, _: Context| Ok(Action::requeue_after(Duration::from_secs(600)));
+    manager
+        .add(Controller::named::<Key>("fleet").watches(Source::stream(keys)).reconciler(poll))
+        .unwrap();
+    start(&manager);
+    let waiting = async |path| {
+        let status: Value =
+            serde_json::from_str(&get(manager.status_address(), path).await.1).unwrap();
+        let queue = &status["controllers"][0]["queue"];
+        (queue["waiting"].clone(), queue["waiting_keys"].as_array().unwrap().len())
+    };
+    eventually(async || waiting("/status.json").await).is((json!(5000), 100)).await;
+    assert_eq!(waiting("/status.json?filter=fleet%2Fship-432").await, (json!(5000), 11));
+}
+
+#[tokio::test]
 async fn the_page_is_read_only_and_closed_to_other_sites() {
     let manager = Stage::new().await.manager().status_address(ANY_PORT).build().unwrap();
     start(&manager);

@@ -23,6 +23,8 @@ use crate::{Client, Cluster, LabelSelector, Recorder, Result};
 
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 
+type ReportQueue = dyn Fn(&str) -> QueueReport + Send + Sync;
+
 /// What a controller is, apart from the type of its requests.
 pub(crate) struct Settings {
     pub(crate) name: String,
@@ -57,7 +59,7 @@ struct Probe {
     workers: usize,
     started: AtomicBool,
     meters: Arc<Meters>,
-    queue: Box<dyn Fn() -> QueueReport + Send + Sync>,
+    queue: Box<ReportQueue>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -98,11 +100,11 @@ impl<R: Request> Blueprint<R> {
             workers: settings.workers,
             started: AtomicBool::new(false),
             meters: Arc::new(Meters::new(cluster.metrics(), name, settings.workers)),
-            queue: Box::new(move || reported.report()),
+            queue: Box::new(move |filter| reported.report(filter)),
         });
         let weak = Arc::downgrade(&probe);
         cluster.metrics().before_scrape(move || {
-            weak.upgrade().inspect(|probe| probe.meters.refresh(&(probe.queue)())).is_some()
+            weak.upgrade().inspect(|probe| probe.meters.refresh(&(probe.queue)(""))).is_some()
         });
 
         let watch = |view: &View| cluster.cache().watch(view);
@@ -142,7 +144,17 @@ impl ControllerProbe {
         &self.0.name
     }
 
+    /// How many reconciles there have been, and how many failed.
+    pub(crate) fn totals(&self) -> (u64, u64) {
+        (self.0.meters.reconciles(), self.0.meters.errors.get())
+    }
+
     pub(crate) fn report(&self) -> ControllerReport {
+        self.report_matching("")
+    }
+
+    /// Lists only the keys whose name or error contains `filter`.
+    pub(crate) fn report_matching(&self, filter: &str) -> ControllerReport {
         let Probe { name, watches, workers, started, meters, queue } = &*self.0;
         ControllerReport {
             name: name.clone(),
@@ -151,7 +163,7 @@ impl ControllerProbe {
             started: started.load(Relaxed),
             reconciles: meters.reconciles(),
             errors: meters.errors.get(),
-            queue: queue(),
+            queue: queue(filter),
         }
     }
 }
@@ -233,7 +245,7 @@ impl<R: Request> Engine<R> {
 async fn warn_of_stuck(probe: &Probe) {
     loop {
         tokio::time::sleep(STUCK_AFTER / 2).await;
-        for running in (probe.queue)().running_keys {
+        for running in (probe.queue)("").running_keys {
             if running.duration_seconds >= STUCK_AFTER.as_secs_f64() {
                 let (key, seconds) = (running.key, running.duration_seconds.round());
                 tracing::warn!(

@@ -50,8 +50,15 @@ pub(crate) struct KeyReport {
     pub(crate) next_attempt_seconds: Option<f64>,
 }
 
+impl KeyReport {
+    fn mentions(&self, text: &str) -> bool {
+        self.key.contains(text) || self.error.as_ref().is_some_and(|error| error.contains(text))
+    }
+}
+
 impl<R: Request> Queue<R> {
-    pub(in crate::controller) fn report(&self) -> QueueReport {
+    /// Counts every key, and lists only those whose name or error contains `filter`.
+    pub(in crate::controller) fn report(&self, filter: &str) -> QueueReport {
         let mapping = Arc::strong_count(&self.0.expected.0) > 1;
         let (state, now) = (self.0.state.lock(), Instant::now());
         let (adds, retries) = (state.schedule.adds, state.schedule.retries);
@@ -59,7 +66,8 @@ impl<R: Request> Queue<R> {
         let mut report = QueueReport { mapping, adds, retries, depths, ..QueueReport::default() };
         for (request, entry) in &state.schedule.entries {
             let list = |keys: &mut Vec<_>| {
-                keys.extend((keys.len() < MAX_LISTED).then(|| describe(request, entry, now)));
+                let key = (keys.len() < MAX_LISTED).then(|| describe(request, entry, now));
+                keys.extend(key.filter(|key| key.mentions(filter)));
             };
             let failing =
                 entry.history.as_ref().is_some_and(|h| h.failures > 0 && h.error.is_some());
@@ -82,7 +90,8 @@ impl<R: Request> Queue<R> {
             }
         }
         report.failing += state.given_up.len();
-        report.failing_keys.extend(state.given_up.iter().map(|(_, key)| key.clone()));
+        let given_up = state.given_up.iter().map(|(_, key)| key);
+        report.failing_keys.extend(given_up.filter(|key| key.mentions(filter)).cloned());
         drop(state);
         for keys in [&mut report.running_keys, &mut report.waiting_keys, &mut report.failing_keys] {
             keys.sort_by(|a, b| a.key.cmp(&b.key));

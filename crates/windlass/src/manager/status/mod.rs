@@ -79,19 +79,24 @@ impl StatusPage {
             let since = Instant::now();
             tokio::time::sleep(SAMPLE_PERIOD).await;
             let rate = |count: u64| count as f32 / since.elapsed().as_secs_f32();
-            let mut before = std::mem::take(&mut *self.histories.lock());
-            let histories = self.reports().into_iter().map(|report| {
-                let History { totals, mut rates } = before.remove(&report.name).unwrap_or_default();
+            let (controllers, mut histories) = (self.controllers(), self.histories.lock());
+            let mut before = std::mem::take(&mut *histories);
+            for controller in controllers {
+                let History { totals, mut rates } =
+                    before.remove(controller.name()).unwrap_or_default();
+                let (reconciles, errors) = controller.totals();
                 if rates.len() == SAMPLES_KEPT {
                     rates.pop_front();
                 }
                 rates.push_back(Rates {
-                    reconciles: rate(report.reconciles.saturating_sub(totals.0)),
-                    errors: rate(report.errors.saturating_sub(totals.1)),
+                    reconciles: rate(reconciles.saturating_sub(totals.0)),
+                    errors: rate(errors.saturating_sub(totals.1)),
                 });
-                (report.name, History { totals: (report.reconciles, report.errors), rates })
-            });
-            *self.histories.lock() = histories.collect();
+                histories.insert(
+                    controller.name().to_owned(),
+                    History { totals: (reconciles, errors), rates },
+                );
+            }
         }
     }
 
@@ -108,7 +113,9 @@ impl StatusPage {
             "/" => ("text/html; charset=utf-8", include_str!("page.html").to_owned()),
             "/page.css" => ("text/css; charset=utf-8", include_str!("page.css").to_owned()),
             "/page.js" => ("text/javascript; charset=utf-8", include_str!("page.js").to_owned()),
-            "/status.json" => ("application/json", self.status().await),
+            "/status.json" => {
+                ("application/json", self.status(request.uri().query().unwrap_or_default()).await)
+            }
             _ => return not_found(),
         };
         let mut response = respond(StatusCode::OK, content_type, body);
@@ -117,16 +124,20 @@ impl StatusPage {
         response
     }
 
-    async fn status(&self) -> String {
+    async fn status(&self, query: &str) -> String {
+        let filter = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "filter");
+        let filter = filter.map(|(_, text)| text).unwrap_or_default();
         let (ready, checks) = self.probes.all_conditions().await;
-        let (reports, histories) = (self.reports(), self.histories.lock());
-        let controllers = reports.into_iter().map(|report| {
-            let rates = histories.get(&report.name).map(|history| history.rates.clone());
+        let controllers = self.controllers().into_iter().map(|controller| {
+            let report = controller.report_matching(&filter);
+            let rates =
+                self.histories.lock().get(&report.name).map(|history| history.rates.clone());
             ControllerStatus { report, rates: rates.unwrap_or_default() }
         });
         let status = json!({
             "name": self.name,
             "uptime_seconds": self.born.elapsed().as_secs(),
+            "filter": filter,
             "ready": ready,
             "checks": checks,
             "election": self.election.as_deref().map(Election::report),
@@ -138,8 +149,8 @@ impl StatusPage {
         status.to_string()
     }
 
-    fn reports(&self) -> Vec<ControllerReport> {
-        self.controllers.lock().iter().map(ControllerProbe::report).collect()
+    fn controllers(&self) -> Vec<ControllerProbe> {
+        self.controllers.lock().clone()
     }
 }
 

@@ -23,6 +23,7 @@ function table(headings, rows) {
 }
 
 function duration(seconds) {
+  if (seconds < 0.001) return `${Math.round(seconds * 1e6)} µs`;
   if (seconds < 1) return `${(seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0)} ms`;
   if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
@@ -63,7 +64,7 @@ function plot(rates) {
     return shape("polyline", { class: tone, points: rates.map(point).join(" ") });
   };
   const svg = shape("svg", { viewBox: `0 0 ${width} 1`, preserveAspectRatio: "none", "aria-hidden": true });
-  svg.append(line("errors", "bad"), line("reconciles", "busy"));
+  svg.append(line("reconciles", "busy"), line("errors", "bad"));
 
   const now = rates.at(-1) ?? { reconciles: 0, errors: 0 };
   const span = duration(status.samples_kept * status.sample_seconds);
@@ -89,24 +90,21 @@ function objects(queue) {
     ...queue.running_keys.filter(({ key }) => !failing.has(key)).map((object) => [object, badge("busy", "running")]),
     ...queue.waiting_keys.map((object) => [object, badge("faint", "waiting")]),
   ];
-  const wanted = filter.value.trim().toLowerCase();
-  const rows = listed
-    .filter(([object]) => `${object.key} ${object.error ?? ""}`.toLowerCase().includes(wanted))
-    .map(([object, state]) => [
-      cell(object.key, "prose"),
-      cell(state),
-      cell(object.trigger, "prose"),
-      cell(object.error ?? "", "prose bad"),
-      cell(duration(object.duration_seconds)),
-      cell(nextAttempt(object, running.has(object.key))),
-    ]);
+  const rows = listed.map(([object, state]) => [
+    cell(object.key, "prose"),
+    cell(state),
+    cell(object.trigger, "prose"),
+    cell(object.error ?? "", "prose bad"),
+    cell(duration(object.duration_seconds)),
+    cell(nextAttempt(object, running.has(object.key))),
+  ]);
 
   const headings = ["Object", "State", "Last trigger", "Error", "Duration", "Next attempt"];
   const unlisted = ["failing", "running", "waiting"]
     .map((state) => [queue[state] - queue[`${state}_keys`].length, state])
     .filter(([number]) => number > 0)
     .map(([number, state]) => `${count(number)} more ${state}`);
-  const nothing = listed.length > 0 ? "No listed object matches." : "No object is failing, running or waiting.";
+  const nothing = `No ${status.filter ? "matching " : ""}object is failing, running or waiting.`;
   return [
     rows.length > 0 ? table(headings, rows) : faint(nothing),
     unlisted.length > 0 ? faint(`Not listed: ${unlisted.join(", ")}.`) : null,
@@ -150,26 +148,34 @@ function caches(reports) {
 }
 
 function draw() {
-  if (status === null) return;
   document.title = `${status.name} · Windlass`;
   document.getElementById("summary").replaceChildren(...summary(status));
   const sections = [...failingChecks(status.checks), ...status.controllers.map(controller), caches(status.caches)];
   document.getElementById("main").replaceChildren(...sections);
 }
 
+let timer = null;
+let inFlight = null;
+
 async function refresh() {
-  const stale = document.getElementById("stale");
-  try {
-    const reply = await fetch("status.json", { signal: AbortSignal.timeout(10_000) });
-    status = await reply.json();
-    stale.hidden = true;
-  } catch {
-    stale.hidden = false;
-  }
-  setTimeout(refresh, REFRESH_MS);
+  clearTimeout(timer);
+  inFlight?.abort();
+  const request = (inFlight = new AbortController());
+  const signal = AbortSignal.any([request.signal, AbortSignal.timeout(10_000)]);
+  const query = new URLSearchParams({ filter: filter.value.trim() });
+  const answer = await fetch(`status.json?${query}`, { signal })
+    .then((reply) => reply.json())
+    .catch(() => null);
+  if (request.signal.aborted) return;
+
+  timer = setTimeout(refresh, REFRESH_MS);
+  document.getElementById("stale").hidden = answer !== null;
   // Redrawing would take away an error that someone is about to copy.
-  if (getSelection().isCollapsed) draw();
+  if (answer === null || !getSelection().isCollapsed) return;
+  status = answer;
+  draw();
 }
 
-filter.addEventListener("input", draw);
+filter.value = new URLSearchParams(location.search).get("filter") ?? "";
+filter.addEventListener("input", refresh);
 refresh();
