@@ -205,7 +205,10 @@ async fn the_rights_that_go_needs_are_enough_and_a_lack_of_them_shows() {
     let reachable = async || gauge(&standby, "windlass_leader_election_lease_reachable");
     let readiness = async || get(standby.probe_address(), "/readyz").await.1;
 
-    eventually(reachable).is(Some(0.0)).await;
+    let refusals =
+        || standby.metrics().render().contains(r#"rest_client_requests_total{code="403""#);
+    eventually(async || refusals()).await;
+    assert_eq!(reachable().await, Some(0.0));
     assert!(readiness().await.contains("[-]leader-election failed"));
     stage
         .plane
@@ -222,7 +225,8 @@ async fn the_rights_that_go_needs_are_enough_and_a_lack_of_them_shows() {
 #[tokio::test]
 async fn a_leader_rides_out_edits_and_the_deletion_of_its_lease() {
     let stage = Stage::new().await;
-    let manager = stage.candidate(stage.plane.kubeconfig()).build().unwrap();
+    let manager =
+        stage.manager().leader_election(stage.election().label("app", "replica")).build().unwrap();
     let run = start(&manager);
     assert!(manager.elected().await);
     let (leases, first) = (stage.api::<Lease>(), stage.lease().await);
@@ -230,7 +234,8 @@ async fn a_leader_rides_out_edits_and_the_deletion_of_its_lease() {
 
     stage.edit_lease(json!({ "metadata": { "labels": { "team": "a" } } })).await;
     stage.await_renewals(2).await;
-    assert_eq!(leases.get("replica").await.unwrap().metadata.labels.unwrap()["team"], "a");
+    let labels = leases.get("replica").await.unwrap().metadata.labels;
+    assert_eq!(json!(labels), json!({ "app": "replica", "team": "a" }));
     assert_eq!(stage.lease().await.acquire_time, first.acquire_time);
 
     leases.delete("replica", &Default::default()).await.unwrap();

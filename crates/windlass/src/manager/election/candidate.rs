@@ -133,8 +133,7 @@ impl Candidate {
     /// The next thing to do. After a read or a write it only waits, until [`Self::on_reply`].
     pub(super) fn step(&mut self, now: Instant) -> Step {
         self.expire(now);
-        let may_hold = self.holds() || !self.claims.is_empty() && self.heard_at.is_none();
-        if self.intent == Intent::Resign && !self.is_over() && self.pending.is_none() && !may_hold {
+        if self.intent == Intent::Resign && !self.is_over() && !self.may_hold() {
             self.role = Role::Resigned;
         }
         let horizon = match self.role {
@@ -204,6 +203,12 @@ impl Candidate {
 
     fn holds(&self) -> bool {
         self.lease.holder() == Some(&self.identity)
+    }
+
+    /// Whether the Lease names us, or a write of ours that may have landed is still to be checked.
+    fn may_hold(&self) -> bool {
+        let writing = self.pending.as_ref().is_some_and(|pending| pending.is_write);
+        self.holds() || writing || (!self.claims.is_empty() && self.heard_at.is_none())
     }
 
     fn expire(&mut self, now: Instant) {

@@ -1,5 +1,6 @@
 //! A Lease as the server holds it, and the edits that Go's elector makes to one.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
@@ -26,6 +27,8 @@ pub(super) struct Metadata {
     /// Without it, an update would bring a deleted Lease back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) uid: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) labels: BTreeMap<String, String>,
     #[serde(flatten)]
     rest: Map<String, Value>,
 }

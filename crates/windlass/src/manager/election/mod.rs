@@ -12,6 +12,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -36,6 +37,7 @@ pub(crate) struct Election {
     identity: String,
     lease_name: String,
     namespace: Option<String>,
+    labels: BTreeMap<String, String>,
     timing: Timing,
     intent: watch::Sender<Intent>,
     standing: watch::Sender<Standing>,
@@ -64,6 +66,7 @@ impl Election {
             identity: format!("{}_{:032x}", crate::names::host(), fastrand::u128(..)),
             lease_name,
             namespace: settings.namespace,
+            labels: settings.labels,
             timing: settings.timing,
             intent: watch::Sender::new(Intent::Observe),
             standing: watch::Sender::new(Standing::default()),
@@ -79,8 +82,10 @@ impl Election {
         health: &Health,
     ) -> Result<Running> {
         let namespace = self.namespace.clone().unwrap_or(default_namespace);
-        let span = tracing::info_span!("election", lease = %format_args!("{namespace}/{}", self.lease_name));
-        let store = ServerLease::new(transport, &namespace, &self.lease_name);
+        let span =
+            tracing::info_span!("election", lease = format!("{namespace}/{}", self.lease_name));
+        let store =
+            ServerLease::new(transport, &namespace, &self.lease_name).labelled(self.labels.clone());
         let announcer = Announcer::new(self, metrics, health);
         let (identity, timing, intent) =
             (self.identity.clone(), self.timing, self.intent.subscribe());

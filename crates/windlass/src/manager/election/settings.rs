@@ -1,9 +1,10 @@
 //! How a manager takes part in leader election.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::names::{is_label, is_subdomain};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, LabelSelector, Result};
 
 /// Which Lease the replicas of an operator compete for, and at what pace.
 ///
@@ -20,6 +21,7 @@ pub struct LeaderElection {
     pub(in crate::manager) lease_name: Option<String>,
     pub(in crate::manager) namespace: Option<String>,
     pub(in crate::manager) timing: Timing,
+    pub(super) labels: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +33,13 @@ pub(crate) struct Timing {
 
 impl Default for LeaderElection {
     fn default() -> Self {
-        Self { enabled: true, lease_name: None, namespace: None, timing: Timing::default() }
+        Self {
+            enabled: true,
+            lease_name: None,
+            namespace: None,
+            timing: Timing::default(),
+            labels: BTreeMap::new(),
+        }
     }
 }
 
@@ -49,6 +57,12 @@ impl LeaderElection {
     /// The namespace of the Lease. Default: that of the Pod, or of the kubeconfig's context.
     pub fn namespace(self, namespace: impl Into<String>) -> Self {
         Self { namespace: Some(namespace.into()), ..self }
+    }
+
+    /// Puts a label on the Lease.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
     }
 
     /// How long standbys wait for a leader that has fallen silent. Default: 15 s.
@@ -70,6 +84,10 @@ impl LeaderElection {
     }
 
     pub(super) fn validate(&self, lease_name: &str) -> Result<()> {
+        for (key, value) in &self.labels {
+            _ = LabelSelector::equals(key, value)
+                .map_err(|error| error.context("label the Lease"))?;
+        }
         let Timing { lease_duration, renew_deadline, retry_period } = self.timing;
         let problem = if !is_subdomain(lease_name) {
             format!("{lease_name:?} cannot name a Lease: use lowercase letters, digits, - and .")

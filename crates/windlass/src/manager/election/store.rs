@@ -1,6 +1,7 @@
 //! A Lease on the API server.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::stream::LocalBoxStream;
@@ -22,6 +23,7 @@ pub(super) struct ServerLease {
     transport: RefCell<Transport>,
     collection: String,
     name: String,
+    labels: BTreeMap<String, String>,
 }
 
 #[derive(Serialize)]
@@ -40,7 +42,13 @@ impl ServerLease {
             transport: RefCell::new(transport.isolated()),
             collection: format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
             name: name.to_owned(),
+            labels: BTreeMap::new(),
         }
+    }
+
+    /// Adds `labels` to those that the Lease has, on each write.
+    pub(super) fn labelled(self, labels: BTreeMap<String, String>) -> Self {
+        Self { labels, ..self }
     }
 
     async fn send(&self, request: Request) -> Result<Response> {
@@ -70,6 +78,7 @@ impl LeaseStore for ServerLease {
             false => Request::new(Method::POST, self.collection.clone()),
         };
         lease.metadata.name.clone_from(&self.name);
+        lease.metadata.labels.extend(self.labels.clone());
         let typed = Typed { api_version: "coordination.k8s.io/v1", kind: "Lease", lease };
         let body = serde_json::to_vec(&typed)
             .map_err(|error| Error::new(ErrorKind::Other, "encode the Lease").with_source(error))?;

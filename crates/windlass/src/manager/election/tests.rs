@@ -327,6 +327,21 @@ fn resigning_never_blanks_a_successor() {
 }
 
 #[test]
+fn resigning_waits_for_a_claim_on_its_way_but_not_for_a_read() {
+    for (asked_after, holder_changes, limit) in [(MS * 500, 0, MS), (MS * 1500, 2, SECOND * 2)] {
+        simulate(async |server| {
+            let slow = Network { request_delay: SECOND, ..Network::default() };
+            let mut replica = Replica::start(&server, "a", slow);
+            sleep(asked_after).await;
+            replica.intent.send_replace(Intent::Resign);
+            assert!(replica.time_until(|role| *role == Role::Resigned).await < limit);
+            sleep(SECOND * 5).await;
+            assert_eq!((server.get().holder(), server.version.get()), (None, holder_changes));
+        });
+    }
+}
+
+#[test]
 fn a_standby_that_cannot_reach_the_lease_says_so() {
     simulate(async |server| {
         server.give_to("other", 3600);
