@@ -8,6 +8,7 @@ use clap::Parser;
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
+use tracing_subscriber::fmt::format::FmtSpan;
 use windlass::prelude::*;
 use windlass::{CacheConfig, CacheOptions, Client, ErrorKind, Flags, Group, Key, Patch, Runnable};
 
@@ -33,6 +34,9 @@ struct Args {
     /// Also reconcile every Pod of the cluster
     #[arg(long)]
     pods: bool,
+    /// Print each span as it closes, through a layer of the program's own
+    #[arg(long)]
+    print_spans: bool,
     #[command(flatten)]
     manager: Flags,
 }
@@ -43,7 +47,12 @@ async fn main() -> windlass::Result<()> {
     let pen = Arc::new(Pen { name: args.name, journal: Key::new(&args.namespace, "journal") });
     let cache =
         CacheConfig::new().kind::<ConfigMap>(CacheOptions::new().namespaces([args.namespace]));
-    let manager = Manager::builder("replica").cache(cache).build_from_flags(args.manager)?;
+    let mut builder = Manager::builder("replica").cache(cache);
+    if args.print_spans {
+        let printer = tracing_subscriber::fmt::layer().with_span_events(FmtSpan::CLOSE);
+        builder = builder.tracing_layer(printer.with_ansi(false).with_writer(std::io::stderr));
+    }
+    let manager = builder.build_from_flags(args.manager)?;
 
     let signer = pen.clone();
     manager.add(Controller::for_kind::<ConfigMap>().reconcile(

@@ -109,6 +109,17 @@ async fn logs_are_flat_json_that_names_the_reconcile() {
 }
 
 #[tokio::test]
+async fn an_added_layer_sees_each_request_within_its_reconcile() {
+    let stage = Stage::new().await;
+    stage.create("metronome").await;
+    let mut command = replica(REPLICA, &stage, "a", stage.plane.kubeconfig());
+    let process = Process::spawn(command.args(["--print-spans", "--log-level=error"]));
+    let span = process.logs("request{method=PATCH").await;
+    assert!(span.contains("reconcile{") && span.contains("code=404"), "{span}");
+    assert!(!process.log().contains("h2::"), "an exporter must not trace its own traffic");
+}
+
+#[tokio::test]
 async fn the_most_verbose_log_holds_no_token() {
     let stage = Stage::new().await;
     let account = stage.plane.service_account(&stage.namespace, "quiet").await;

@@ -23,9 +23,12 @@ pub(crate) const BRISK: [&str; 3] = [
     "--leader-elect-retry-period=200ms",
 ];
 
+/// Each version of an object, and when it was seen.
+type Versions<K> = Arc<Mutex<Vec<(K, Timestamp)>>>;
+
 pub(crate) struct Journal {
-    leases: Arc<Mutex<Vec<Lease>>>,
-    pages: Arc<Mutex<Vec<ConfigMap>>>,
+    leases: Versions<Lease>,
+    pages: Versions<ConfigMap>,
     api: Api<Lease>,
 }
 
@@ -34,6 +37,7 @@ pub(crate) struct Entry {
     pub(crate) writer: String,
     /// Taken before the client was called, and so before it checked the Lease.
     pub(crate) begun: Timestamp,
+    pub(crate) seen: Timestamp,
 }
 
 #[derive(Debug)]
@@ -54,11 +58,12 @@ impl Journal {
 
     pub(crate) fn entries(&self) -> Vec<Entry> {
         let pages = self.pages.lock().unwrap();
-        let entry = |data: &BTreeMap<String, String>| Entry {
-            writer: data["writer"].clone(),
-            begun: data["begun"].parse().unwrap(),
+        let entry = |(page, seen): &(ConfigMap, Timestamp)| {
+            let data = page.data.as_ref()?;
+            let (writer, begun) = (data["writer"].clone(), data["begun"].parse().unwrap());
+            Some(Entry { writer, begun, seen: *seen })
         };
-        pages.iter().filter_map(|page| page.data.as_ref().map(entry)).collect()
+        pages.iter().filter_map(entry).collect()
     }
 
     /// Waits for a write that is begun from now on, by a writer that `wanted` accepts.
@@ -79,11 +84,13 @@ impl Journal {
         let entries = self.entries();
         let version = |lease: &Lease| lease.metadata.resource_version.clone();
         let newest = version(&self.api.get("replica").await.unwrap());
-        eventually(async || self.leases.lock().unwrap().iter().any(|seen| version(seen) == newest))
-            .await;
+        eventually(async || {
+            self.leases.lock().unwrap().iter().any(|(seen, _)| version(seen) == newest)
+        })
+        .await;
 
         let mut terms: Vec<Term> = Vec::new();
-        for lease in self.leases.lock().unwrap().iter() {
+        for (lease, _) in self.leases.lock().unwrap().iter() {
             let spec = lease.spec.clone().unwrap();
             let holder = spec.holder_identity.unwrap_or_default();
             let from = spec.acquire_time.unwrap().0;
@@ -118,20 +125,20 @@ impl Journal {
     }
 }
 
-async fn witness<K>(api: Api<K>, name: &str) -> Arc<Mutex<Vec<K>>>
+async fn witness<K>(api: Api<K>, name: &str) -> Versions<K>
 where
     K: Clone + DeserializeOwned + Debug + Send + 'static,
 {
     let params =
         WatchParams::default().fields(&format!("metadata.name={name}")).disable_bookmarks();
     let mut events = api.watch(&params, "0").await.unwrap().boxed();
-    let versions = Arc::<Mutex<Vec<K>>>::default();
+    let versions = Versions::default();
     let kept = versions.clone();
     tokio::spawn(async move {
         while let Some(Ok(WatchEvent::Added(object) | WatchEvent::Modified(object))) =
             events.next().await
         {
-            kept.lock().unwrap().push(object);
+            kept.lock().unwrap().push((object, Timestamp::now()));
         }
     });
     versions

@@ -1,11 +1,10 @@
 //! `/metrics`, open and secured.
 
 use k8s_openapi::api::authentication::v1::TokenReview;
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use windlass::Manager;
 use windlass_test::Requests;
 
-use crate::support::{ANY_PORT, Stage, get, sample, send, start, token_of};
+use crate::support::{ANY_PORT, Stage, get, may_get_metrics, sample, send, start, token_of};
 
 #[tokio::test]
 async fn the_page_holds_the_users_metrics_and_the_processs_but_no_other_managers() {
@@ -49,10 +48,7 @@ async fn by_default_only_authorized_callers_are_answered() {
     let _run = start(&manager);
     let reader = stage.plane.service_account(&stage.namespace, "prometheus").await;
     let stranger = stage.plane.service_account(&stage.namespace, "stranger").await;
-    let non_resource_urls = Some(vec!["/metrics".to_owned()]);
-    let may_read =
-        PolicyRule { non_resource_urls, verbs: vec!["get".to_owned()], ..Default::default() };
-    stage.plane.grant(&reader, [may_read]).await;
+    stage.plane.grant(&reader, [may_get_metrics()]).await;
     let (reader, stranger) = (token_of(&reader).await, token_of(&stranger).await);
 
     assert_eq!(scrape(&manager, None).await.0, 401);

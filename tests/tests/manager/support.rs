@@ -64,6 +64,11 @@ pub(crate) fn rule(group: &str, resource: &str, verbs: &[&str]) -> PolicyRule {
     }
 }
 
+pub(crate) fn may_get_metrics() -> PolicyRule {
+    let non_resource_urls = Some(vec!["/metrics".to_owned()]);
+    PolicyRule { non_resource_urls, verbs: vec!["get".to_owned()], ..Default::default() }
+}
+
 pub(crate) async fn token_of(account: &User) -> String {
     let mut view = account.kubectl();
     view.args(["config", "view", "--raw", "--output=jsonpath={.users[0].user.token}"]);

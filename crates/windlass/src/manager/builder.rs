@@ -131,7 +131,8 @@ impl ManagerBuilder {
     }
 
     /// Adds a layer, such as OpenTelemetry's, beside the logs that
-    /// [`build_from_args`](Self::build_from_args) sets up. The log level does not apply to it.
+    /// [`build_from_args`](Self::build_from_args) sets up. Whatever the log level, it sees spans and
+    /// events down to `debug`, which includes each request to the API server.
     pub fn tracing_layer(mut self, layer: impl Layer<Registry> + Send + Sync) -> Self {
         self.layers.push(layer.boxed());
         self

@@ -124,7 +124,7 @@ struct Logs {
     /// error, warn, info, debug, trace, or a list like info,windlass=debug [default: $RUST_LOG, else info]
     #[arg(long, alias = "zap-log-level", env = "WINDLASS_LOG_LEVEL", value_name = "LEVEL", value_parser = logs::parse_level)]
     log_level: Option<String>,
-    /// [default: text on a terminal, else json]
+    /// How to write each line [default: text on a terminal, else json]
     #[arg(long, alias = "zap-encoder", env = "WINDLASS_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
     // The rest keep the Deployment of a Go operator working.

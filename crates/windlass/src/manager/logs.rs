@@ -16,8 +16,10 @@ use tracing_subscriber::{Layer, Registry};
 
 pub(super) type BoxLayer = Box<dyn Layer<Registry> + Send + Sync>;
 
-/// Below `info` these log every frame, so a bare level does not reach them.
-const CHATTY: [&str; 6] = ["h2", "hyper", "hyper_util", "kube_client", "rustls", "tower"];
+/// Prefixes of the crates that a bare level leaves at `info`. Below it they log every frame, and a
+/// trace exporter would report its own traffic.
+const CHATTY: [&str; 8] =
+    ["h2", "hyper", "kube_client", "opentelemetry", "reqwest", "rustls", "tonic", "tower"];
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub(super) enum LogFormat {
@@ -40,12 +42,16 @@ pub(super) fn parse_level(text: &str) -> Result<String, String> {
             text.parse().map_err(|_| "expected error, warn, info, debug, trace or TARGET=LEVEL")?
         }
     };
+    Ok(directives_for(level))
+}
+
+fn directives_for(level: LevelFilter) -> String {
     let quiet = CHATTY.map(|target| format!("{target}={}", level.min(LevelFilter::INFO)));
-    Ok(format!("{level},{}", quiet.join(",")))
+    format!("{level},{}", quiet.join(","))
 }
 
 /// Logs to stderr, unless the program has set up `tracing` itself.
-pub(super) fn install(directives: &str, format: Option<LogFormat>, mut layers: Vec<BoxLayer>) {
+pub(super) fn install(directives: &str, format: Option<LogFormat>, layers: Vec<BoxLayer>) {
     let terminal = stderr().is_terminal();
     let log = tracing_subscriber::fmt::layer().with_writer(stderr).log_internal_errors(false);
     let log = match format.unwrap_or(if terminal { LogFormat::Text } else { LogFormat::Json }) {
@@ -53,6 +59,9 @@ pub(super) fn install(directives: &str, format: Option<LogFormat>, mut layers: V
         LogFormat::Text => log.with_target(false).with_ansi(false).boxed(),
         LogFormat::Json => log.fmt_fields(JsonFields::new()).event_format(FlatJson).boxed(),
     };
+    let debug = || EnvFilter::new(directives_for(LevelFilter::DEBUG));
+    let mut layers: Vec<_> =
+        layers.into_iter().map(|layer| layer.with_filter(debug()).boxed()).collect();
     layers.push(log.with_filter(EnvFilter::new(directives)).boxed());
     if tracing_subscriber::registry().with(layers).try_init().is_err() {
         tracing::debug!("keeping the program's own `tracing` subscriber");
