@@ -3,7 +3,10 @@
 //! Validation errors repeat the value that they refuse. For a patch that does not decode, that value is the whole
 //! patched object, a Secret's data included.
 
+use std::collections::HashSet;
+
 use kube::core::Status;
+use kube::core::response::StatusCause;
 
 /// What the server writes in front of a value.
 const BEFORE_VALUE: [&str; 6] = [
@@ -20,15 +23,11 @@ pub(super) fn describe(status: &Status) -> String {
     let text = match status.message.split_once(" is invalid: ") {
         // Cause by cause, since one of them may end in a diff of the object, on lines of its own.
         Some((object, _)) if !causes.is_empty() => {
+            let mut said = HashSet::new();
             let causes: Vec<_> = causes
                 .iter()
-                .map(|cause| {
-                    format!(
-                        "{}: {}",
-                        cause.field,
-                        without_values(cause.message.lines().next().unwrap_or(""))
-                    )
-                })
+                .map(describe_cause)
+                .filter(|cause| said.insert(cause.clone()))
                 .collect();
             format!("{object} is invalid: {}", causes.join("; "))
         }
@@ -46,6 +45,11 @@ pub(super) fn describe(status: &Status) -> String {
     } else {
         format!("{text} ({} {reason})", status.code)
     }
+}
+
+fn describe_cause(cause: &StatusCause) -> String {
+    let first_line = cause.message.lines().next().unwrap_or_default();
+    format!("{}: {}", cause.field, without_values(first_line))
 }
 
 pub(crate) fn without_values(message: &str) -> String {

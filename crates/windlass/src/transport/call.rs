@@ -158,7 +158,7 @@ impl<'a> Call<'a> {
     async fn take_turn(&mut self) -> Result<()> {
         let Self { transport, request, .. } = *self;
         if let Some(limit) =
-            transport.rate_limit.as_deref().filter(|_| request.class != Class::Watch)
+            transport.rate_limit.as_deref().filter(|_| request.class == Class::Call)
         {
             self.stage = Stage::RateLimit;
             let queued = Instant::now();

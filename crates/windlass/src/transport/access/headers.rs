@@ -13,7 +13,8 @@ const ESCAPED_IN_KEY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').re
 pub(super) fn assemble(profile: &Profile, authorization: Option<String>) -> Result<HeaderMap> {
     let mut headers = profile.headers.clone();
     let mut add = |name: &str, value: &str| -> Result<()> {
-        let (Ok(name), Ok(mut value)) = (HeaderName::try_from(name), HeaderValue::try_from(value))
+        let (Ok(name), Ok(mut value)) =
+            (HeaderName::try_from(name), HeaderValue::from_bytes(value.as_bytes()))
         else {
             return Err(misconfigured(format!(
                 "the value for the {name} header holds a control character"

@@ -1,6 +1,7 @@
 //! One reading of the settings, from files and plugin to headers and TLS. It blocks.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
@@ -16,28 +17,51 @@ use crate::transport::config::{
 use crate::transport::misconfigured;
 
 pub(super) struct Loader {
-    source: Source,
+    /// `None` once the settings have been read from something that cannot be read twice.
+    source: Option<Source>,
+    /// The settings in use, whose token file or plugin works on even if the kubeconfig is gone.
+    profile: Option<Arc<Profile>>,
+    /// What was last logged about the settings, so that it is not logged every minute.
+    complaint: Option<String>,
     /// A plugin can be slow or ask a person, so its answer is kept for as long as it is good.
     issued: Option<(Exec, Issued)>,
 }
 
 impl Loader {
     pub(super) fn new(source: Source) -> Self {
-        Self { source, issued: None }
+        Self { source: Some(source), profile: None, complaint: None, issued: None }
     }
 
     pub(super) fn load(&mut self, previous: Option<&Access>) -> Result<Access> {
-        let (profile, pinned) = self.source.read(&Environment::of_process())?;
-        let access =
-            self.assemble(&profile, previous).map_err(|error| error.context(&profile.origin))?;
-        self.source = pinned;
-        Ok(access)
+        let profile = self.profile()?;
+        self.assemble(&profile, previous).map_err(|error| error.context(&profile.origin))
+    }
+
+    fn profile(&mut self) -> Result<Arc<Profile>> {
+        if let Some(source) = &self.source {
+            match (source.read(&Environment::of_process()), &self.profile) {
+                (Err(error), None) => return Err(error),
+                (Err(error), Some(_)) => self.complain(error.to_string()),
+                (Ok((fresh, _)), Some(old)) if fresh.server != old.server => {
+                    self.complain(format!("{}: another server takes a restart", fresh.origin));
+                }
+                (Ok((fresh, pinned)), _) => {
+                    (self.profile, self.source, self.complaint) =
+                        (Some(fresh.into()), pinned, None);
+                }
+            }
+        }
+        self.profile.clone().ok_or_else(|| misconfigured("there are no settings"))
+    }
+
+    fn complain(&mut self, error: String) {
+        if self.complaint.as_ref() != Some(&error) {
+            tracing::warn!(error, "Keeping the connection settings that were read before");
+            self.complaint = Some(error);
+        }
     }
 
     fn assemble(&mut self, profile: &Profile, previous: Option<&Access>) -> Result<Access> {
-        if previous.is_some_and(|previous| previous.server != profile.server) {
-            return Err(misconfigured("it now names another server, which takes a restart"));
-        }
         if previous.is_some_and(|previous| previous.refused.load(Ordering::Relaxed)) {
             self.issued = None;
         }

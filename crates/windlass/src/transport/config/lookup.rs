@@ -41,11 +41,12 @@ impl Environment {
 
 impl Source {
     /// Reads the settings. Also returns the source from which to read them again: the same files
-    /// and context, so that `kubectl config use-context` cannot move a running operator.
+    /// and context, so that `kubectl config use-context` cannot move a running operator. A pipe
+    /// cannot be read again.
     pub(in crate::transport) fn read(
         &self,
         environment: &Environment,
-    ) -> Result<(Profile, Source)> {
+    ) -> Result<(Profile, Option<Source>)> {
         match self {
             Self::Inferred { context } => infer(context.clone(), environment)?.read(environment),
             Self::Files { paths, context } => {
@@ -55,10 +56,17 @@ impl Source {
                 let context =
                     context.as_deref().map_or_else(|| kubeconfig.current_context(), Ok)?;
                 let profile = kubeconfig.profile(context, environment)?;
-                Ok((profile, Self::Files { paths, context: Some(context.to_owned()) }))
+                let context = Some(context.to_owned());
+                Ok((
+                    profile,
+                    paths
+                        .iter()
+                        .all(|path| path.is_file())
+                        .then_some(Self::Files { paths, context }),
+                ))
             }
-            Self::InCluster => Ok((in_cluster::profile(environment)?, self.clone())),
-            Self::Given(config) => Ok((given::profile(config)?, self.clone())),
+            Self::InCluster => Ok((in_cluster::profile(environment)?, Some(self.clone()))),
+            Self::Given(config) => Ok((given::profile(config)?, Some(self.clone()))),
         }
     }
 }

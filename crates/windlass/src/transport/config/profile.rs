@@ -1,6 +1,8 @@
 //! The settings for one server and one user, whichever source they came from.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -13,8 +15,8 @@ use rustls::pki_types::pem::PemObject;
 use serde::Deserialize;
 
 use super::given;
+use crate::Result;
 use crate::transport::misconfigured;
-use crate::{Error, Result};
 
 /// Holds credentials, so neither it nor its parts implement `Debug`.
 pub(in crate::transport) struct Profile {
@@ -162,9 +164,16 @@ pub(in crate::transport) fn pem_setting(
 }
 
 pub(in crate::transport) fn read(what: &str, path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|error| unreadable(what, path, error))
-}
-
-pub(super) fn unreadable(what: &str, path: &Path, error: std::io::Error) -> Error {
-    misconfigured(format!("cannot read {what} {}", path.display())).with_source(error)
+    const MAX_MIB: u64 = 32;
+    let mut content = Vec::new();
+    let read =
+        File::open(path).and_then(|file| file.take((MAX_MIB << 20) + 1).read_to_end(&mut content));
+    let unreadable = || misconfigured(format!("cannot read {what} {}", path.display()));
+    match read {
+        Ok(size) if size as u64 > MAX_MIB << 20 => {
+            Err(unreadable().with_source(format!("it is over {MAX_MIB} MiB")))
+        }
+        Ok(_) => Ok(content),
+        Err(error) => Err(unreadable().with_source(error)),
+    }
 }

@@ -148,7 +148,7 @@ fn rereading_keeps_to_the_context_that_was_current_at_first() {
     machine.list(&["first", "second"]);
     let (_, pinned) = Source::Inferred { context: None }.read(&machine.environment).unwrap();
     machine.write("first", kubeconfig("staging").replacen("staging", "production", 1));
-    assert_eq!(pinned.read(&machine.environment).unwrap().0.server.host(), "staging.test");
+    assert_eq!(pinned.unwrap().read(&machine.environment).unwrap().0.server.host(), "staging.test");
 }
 
 #[test]

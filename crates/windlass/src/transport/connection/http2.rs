@@ -6,13 +6,14 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
 use h2::client::SendRequest;
 use h2::{Ping, PingPong, Reason, RecvStream};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 use tower::BoxError;
 
 use super::dial::Dialed;
@@ -30,6 +31,8 @@ const MAX_STREAMS: usize = 250;
 const CONNECTION_WINDOW: u32 = 2 * STREAM_WINDOW * MAX_STREAMS as u32;
 const PING_AFTER: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(7);
+/// How long a request or a ping goes unanswered before that counts against its connection.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Dropping it lets the streams that are open finish, then closes the socket.
 pub(super) struct Connection {
@@ -39,8 +42,23 @@ pub(super) struct Connection {
     pub generation: u64,
 }
 
-struct Seat {
-    fell_silent: Arc<AtomicBool>,
+struct Seat(Arc<Pulse>);
+
+/// What is known about whether the other end is still there.
+struct Pulse {
+    heard: Heard,
+    /// It may be gone, so new requests go elsewhere.
+    doubted: AtomicBool,
+    /// It is taken to be gone, and the connection was closed for that.
+    fell_silent: AtomicBool,
+}
+
+/// Casts doubt on a connection if its request is given up, and not a byte has come since it was
+/// sent. A Lease renewal with a short deadline then gets a new connection for its next attempt, long
+/// before a ping would time out.
+struct Waiting<'a> {
+    pulse: &'a Pulse,
+    since: Instant,
 }
 
 /// A stream that is reserved but not yet opened.
@@ -57,16 +75,23 @@ pub(in crate::transport) struct Body {
 impl Connection {
     pub(super) async fn open(dialed: Dialed, generation: u64) -> Result<Self, BoxError> {
         let (opened, opening) = oneshot::channel();
-        let fell_silent = Arc::new(AtomicBool::new(false));
-        tokio::spawn(drive(dialed, opened, fell_silent.clone()));
+        let pulse = Arc::new(Pulse {
+            heard: dialed.heard.clone(),
+            doubted: false.into(),
+            fell_silent: false.into(),
+        });
+        tokio::spawn(drive(dialed, opened, pulse.clone()));
         let sender = opening.await??;
-        Ok(Self { sender, seats: Arc::new(Seat { fell_silent }), generation })
+        Ok(Self { sender, seats: Arc::new(Seat(pulse)), generation })
     }
 
-    /// False after a GOAWAY or a failure.
+    /// False after a GOAWAY or a failure, and while the server seems not to answer.
     pub(super) fn takes_requests(&mut self) -> bool {
+        let Seat(pulse) = &*self.seats;
         let ready = self.sender.poll_ready(&mut Context::from_waker(Waker::noop()));
-        !matches!(ready, std::task::Poll::Ready(Err(_)))
+        !matches!(ready, Poll::Ready(Err(_)))
+            && !pulse.doubted.load(Ordering::Relaxed)
+            && pulse.heard.quiet_for() < PING_AFTER + PATIENCE
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -83,7 +108,7 @@ impl Connection {
 async fn drive(
     dialed: Dialed,
     mut opened: oneshot::Sender<Result<SendRequest<Bytes>, BoxError>>,
-    fell_silent: Arc<AtomicBool>,
+    pulse: Arc<Pulse>,
 ) {
     let greeting = async {
         let (sender, mut connection) = h2::client::Builder::new()
@@ -119,13 +144,13 @@ async fn drive(
 
     // The connection outlives the `select!`, so that its streams fail only once the cause is noted.
     let mut connection = pin!(connection);
-    let watchdog = pin!(until_silent(pings, &dialed.heard));
+    let watchdog = pin!(until_silent(pings, &pulse.heard));
     tokio::select! {
         biased;
         ended = &mut connection => tracing::debug!(error = ended.err().map(tracing::field::display), "Connection closed"),
         () = watchdog => {
             tracing::warn!("The API server does not answer pings; closing the connection");
-            fell_silent.store(true, Ordering::Relaxed);
+            pulse.fell_silent.store(true, Ordering::Relaxed);
         }
     }
 }
@@ -161,7 +186,11 @@ impl Stream {
             // If this fails, the reply says why, or is an early refusal.
             let _ = upload.send_data(body, true);
         }
-        match reply.await {
+        let reply = {
+            let _waiting = Waiting { pulse: &seat.0, since: Instant::now() };
+            reply.await
+        };
+        match reply {
             Ok(reply) => Ok(reply.map(|data| Body { data, seat })),
             // h2 reports a GOAWAY only to the streams that the server says it did not process.
             Err(error)
@@ -184,8 +213,17 @@ impl Body {
     }
 }
 
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        let waited = self.since.elapsed();
+        if waited >= PATIENCE && self.pulse.heard.quiet_for() >= waited {
+            self.pulse.doubted.store(true, Ordering::Relaxed);
+        }
+    }
+}
+
 impl Seat {
     fn explain(&self, error: h2::Error) -> Error {
-        if self.fell_silent.load(Ordering::Relaxed) { silent() } else { broken(error) }
+        if self.0.fell_silent.load(Ordering::Relaxed) { silent() } else { broken(error) }
     }
 }

@@ -89,12 +89,13 @@ async fn a_kube_config_is_used_as_given() {
 }
 
 #[tokio::test]
-async fn a_401_rereads_the_token_file_and_repeats_the_write() {
+async fn a_401_rereads_the_token_file_even_if_the_kubeconfig_is_gone() {
     let mock = checking_tokens("h2").await;
     mock.write("token", "old");
     let transport = mock.transport_as(json!({"tokenFile": "token"}));
     assert!(transport.failure(post("/")).await.is_unauthorized());
     mock.write("token", "new");
+    std::fs::remove_file(mock.path("kubeconfig")).unwrap();
     assert_eq!(transport.text(post("/")).await, "Bearer new");
     assert_eq!(mock.connections(), 1);
 }
@@ -159,9 +160,12 @@ async fn a_plugins_certificate_is_renewed_when_it_expires() {
     let transport = mock.transport_as(plugin(&mock));
     transport.default_namespace().await.unwrap();
     answer(3600);
-    while transport.text(get("/")).await == "1" {
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
+    within_reason(async {
+        while transport.text(get("/")).await == "1" {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    })
+    .await;
     assert_eq!(runs(&mock).len(), 2);
 }
 

@@ -75,7 +75,7 @@ async fn after_a_goaway_open_streams_go_on_and_new_ones_move() {
     let mut open = transport.send(get("/")).await.unwrap();
 
     mock.cause(Event::GoAway).await;
-    while transport.text(post("/")).await != "2" {}
+    within_reason(async { while transport.text(post("/")).await != "2" {} }).await;
     events.unbounded_send(Bytes::from("more")).unwrap();
     assert_eq!(open.chunk().await.unwrap().unwrap(), "more");
 }
@@ -155,6 +155,18 @@ async fn a_quiet_connection_lives_and_a_silent_one_is_replaced() {
 }
 
 #[tokio::test]
+async fn a_request_that_hears_nothing_until_its_deadline_sends_the_next_elsewhere() {
+    let mock = Mock::start("h2", numbering).await;
+    let transport = mock.transport();
+    assert_eq!(transport.text(post("/")).await, "1");
+    mock.cause(Event::Freeze).await;
+    hurry();
+    assert!(transport.failure(post("/").timeout(Duration::from_secs(2))).await.is_timeout());
+    tokio::time::resume();
+    assert_eq!(transport.text(post("/")).await, "2");
+}
+
+#[tokio::test]
 async fn requests_that_wait_for_one_dead_handshake_fail_together() {
     let (mock, _never_accepts) = Mock::listen("h2").await;
     let transport = mock.transport();
@@ -181,11 +193,11 @@ async fn dropping_the_transport_ends_its_tasks() {
         transport.text(get("/")).await;
         let watch = transport.send(get("/quiet").watch()).await.unwrap();
         drop((transport, watch));
-        let ended = async {
+        within_reason(async {
             while runtime.num_alive_tasks() > before {
                 tokio::task::yield_now().await;
             }
-        };
-        tokio::time::timeout(Duration::from_secs(20), ended).await.unwrap();
+        })
+        .await;
     }
 }

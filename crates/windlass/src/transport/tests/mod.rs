@@ -94,3 +94,7 @@ fn hurry() {
         }
     });
 }
+
+async fn within_reason(waiting: impl Future<Output = ()>) {
+    tokio::time::timeout(Duration::from_secs(30), waiting).await.expect("it never happened");
+}
