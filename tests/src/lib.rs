@@ -19,3 +19,7 @@ mod controllers {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/coming-from-kube-rs.md")]
 mod coming_from_kube_rs {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/connecting.md")]
+mod connecting {}
