@@ -11,11 +11,13 @@ mod error;
 mod events;
 mod health;
 mod manager;
+mod manifests;
 mod merge;
 mod metrics;
 mod names;
 mod object;
 mod panic;
+mod permission;
 mod selector;
 mod serve;
 mod transport;
@@ -37,8 +39,10 @@ pub use events::{Event, Recorder};
 pub use manager::{
     Flags, Group, LeaderElection, Manager, ManagerBuilder, Runnable, RunnableContext,
 };
+pub use manifests::Crd;
 pub use metrics::{Counter, FloatGauge, Gauge, Histogram, Metrics};
 pub use object::{AsKey, AsObject, Conditions, Key, Kind, Metadata, Object, WithStatus};
+pub use permission::Permission;
 pub use selector::{FieldSelector, LabelSelector, Query};
 pub use transport::Config;
 
@@ -51,8 +55,9 @@ pub mod prelude {
     pub use crate::webhook::{Admission, Conversion, Denial, FieldErrors, Verdict, Webhook};
     #[doc(no_inline)]
     pub use crate::{
-        Action, Client, Conditions, Context, Controller, Ignore, Key, Manager, Metadata, Object,
-        OrRetry, Outcome, Predicate, Query, ReconcileError, Reconciler, Source, Watch,
+        Action, Client, Conditions, Context, Controller, Crd, Ignore, Key, Manager, Metadata,
+        Object, OrRetry, Outcome, Permission, Predicate, Query, ReconcileError, Reconciler, Source,
+        Watch,
     };
 }
 

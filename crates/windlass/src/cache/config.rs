@@ -94,6 +94,28 @@ impl CacheConfig {
         self
     }
 
+    /// Replaces the default namespaces. One that had a label selector of its own keeps it.
+    pub(crate) fn watch_only<'a>(&mut self, namespaces: impl Iterator<Item = &'a str>) {
+        let before = self.defaults.namespaces.take().unwrap_or_default();
+        self.defaults = self.defaults.clone().namespaces(namespaces);
+        for (name, labels) in self.defaults.namespaces.iter_mut().flatten() {
+            *labels = before.get(name).cloned().flatten();
+        }
+    }
+
+    /// The namespaces that `kind` sets for itself, or else the defaults do. Empty for all.
+    pub(crate) fn namespaces_of(&self, kind: Option<&Kind>) -> Option<Vec<String>> {
+        let options = match kind {
+            Some(kind) => &self.declared.get(kind)?.1,
+            None => &self.defaults,
+        };
+        Some(options.namespaces.as_ref()?.keys().map(SmolStr::to_string).collect())
+    }
+
+    pub(crate) fn caches_when_read(&self, kind: &Kind) -> bool {
+        self.on_first_read && self.serves_reads(kind)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         self.defaults.check(None).map_err(|error| error.context("the cache's defaults"))?;
         self.declared.iter().try_for_each(|(kind, (view, options))| {

@@ -70,7 +70,7 @@ use crate::discovery::Mapper;
 use crate::health::Health;
 use crate::object::Endpoint;
 use crate::transport::Transport;
-use crate::{Error, ErrorKind, Kind, Metrics, Object, Result, panic};
+use crate::{Error, ErrorKind, Kind, Metrics, Object, Permission, Result, panic};
 
 /// The objects that an operator watches, kept current by one shared watch for each kind.
 ///
@@ -231,6 +231,16 @@ impl Cache {
         self.informers().iter().map(|informer| informer.describe()).collect()
     }
 
+    /// Each kind that is cached now, with no right yet.
+    pub(crate) fn watched(&self) -> Vec<Permission> {
+        let on = |it: &Arc<Informer>| Permission::new(it.kind().clone(), it.endpoint().cloned());
+        self.informers().iter().map(on).collect()
+    }
+
+    pub(crate) fn config(&self) -> &CacheConfig {
+        &self.shared.config
+    }
+
     pub(crate) fn services(&self) -> &Services {
         &self.shared.services
     }
@@ -289,7 +299,7 @@ impl Cache {
     pub(crate) async fn read_route<K: Object>(&self, dynamic: Option<&Kind>) -> Result<Arc<Route>> {
         let route = self.route::<K>(dynamic).await?;
         let (config, kind) = (&self.shared.config, &route.endpoint.kind);
-        if route.cached || !config.on_first_read || !config.serves_reads(kind) {
+        if route.cached || !config.caches_when_read(kind) {
             return Ok(route);
         }
         let endpoint = Some(route.endpoint.clone());

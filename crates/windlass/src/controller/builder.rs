@@ -12,7 +12,7 @@ use super::reconciler::AnyReconciler;
 use super::{
     Context, Controller, Outcome, Predicate, RateLimit, Reconciler, Request, Source, Watch,
 };
-use crate::{Backoff, Key, Object};
+use crate::{Backoff, Key, Object, Permission};
 
 /// Stands for the primary kind of a controller that has none.
 #[derive(Debug)]
@@ -63,6 +63,7 @@ impl<K, R: Request> ControllerBuilder<K, R> {
             name,
             primary: None,
             owned: Vec::new(),
+            permissions: Vec::new(),
             workers: 1,
             timeout: Duration::from_secs(600),
             rate_limit: None,
@@ -87,6 +88,15 @@ impl<K, R: Request> ControllerBuilder<K, R> {
     /// Also reconciles what `source` asks for.
     pub fn watches(mut self, source: Source<R>) -> Self {
         self.sources.push(source);
+        self
+    }
+
+    /// Declares a right that the reconciler needs, for the role in `OPERATOR manifests`.
+    ///
+    /// These need no declaration: reading a watched kind, writing an owned one, the finalizer,
+    /// events, and the status of a primary kind that the operator [defines](crate::Crd).
+    pub fn needs(mut self, permission: Permission) -> Self {
+        self.settings.permissions.push(permission);
         self
     }
 
@@ -186,6 +196,8 @@ impl<K: Object> ControllerBuilder<K> {
         Fut: Future<Output = Outcome> + Send + 'static,
     {
         self.finalizers.push(Finalizer { name: name.to_owned(), cleanup: on_object(cleanup) });
+        let primary = self.settings.primary.as_ref().map(super::permission_on);
+        self.settings.permissions.extend(primary.map(Permission::edit));
         self
     }
 

@@ -19,7 +19,7 @@ use super::worker::Worker;
 use super::{RateLimit, Request, Source};
 use crate::cache::{InformerHandle, View};
 use crate::client::invalid;
-use crate::{Client, Cluster, LabelSelector, Recorder, Result};
+use crate::{Client, Cluster, LabelSelector, Permission, Recorder, Result};
 
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 
@@ -30,6 +30,7 @@ pub(crate) struct Settings {
     pub(crate) name: String,
     pub(crate) primary: Option<View>,
     pub(crate) owned: Vec<View>,
+    pub(crate) permissions: Vec<Permission>,
     pub(crate) workers: usize,
     pub(crate) timeout: Duration,
     pub(crate) rate_limit: Option<RateLimit>,

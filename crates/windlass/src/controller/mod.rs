@@ -38,7 +38,8 @@ pub use trigger::{Cause, Priority, Trigger};
 pub use watch::Watch;
 
 use self::engine::{Blueprint, Settings};
-use crate::{Client, Cluster, Result};
+use crate::cache::View;
+use crate::{Client, Cluster, Permission, Result};
 
 /// A reconciler, together with what triggers it. Add it to a manager to run it.
 ///
@@ -93,10 +94,27 @@ impl Controller {
         self.settings.needs_leadership
     }
 
+    /// The primary kind, with no right yet.
+    pub(crate) fn primary(&self) -> Option<Permission> {
+        self.settings.primary.as_ref().map(permission_on)
+    }
+
+    /// What it writes, and whatever else it declares.
+    pub(crate) fn permissions(&self) -> impl Iterator<Item = Permission> {
+        let Settings { owned, permissions, .. } = &self.settings;
+        let children = owned.iter().map(|view| permission_on(view).create().edit().delete());
+        let owner = self.primary().filter(|_| !owned.is_empty()).map(Permission::set_as_controller);
+        children.chain(owner).chain(permissions.iter().cloned())
+    }
+
     /// Starts caching the watched kinds, so that a standby is warm. Reconcilers get `client`.
     pub(crate) fn bind(self, cluster: &Cluster, client: Client) -> Result<BoundController> {
         (self.bind)(self.settings, cluster, client)
     }
+}
+
+fn permission_on(view: &View) -> Permission {
+    Permission::new(view.kind.clone(), view.endpoint.clone())
 }
 
 impl fmt::Debug for Controller {

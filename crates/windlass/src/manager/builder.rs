@@ -158,6 +158,9 @@ impl ManagerBuilder {
 
     /// Like [`build_from_args`](Self::build_from_args), for a program that embeds the [`Flags`].
     pub fn build_from_flags(mut self, flags: Flags) -> Result<Manager> {
+        if let Some(options) = flags.manifests() {
+            return self.build_for_manifests(options);
+        }
         flags.install_logs(std::mem::take(&mut self.layers))?;
         flags.apply(&mut self);
         let manager = self.build()?;

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use clap::{Arg, Args, Command, FromArgMatches};
+use clap::{Arg, Args, Command, FromArgMatches, Subcommand};
 use k8s_openapi::jiff::SignedDuration;
 
 use super::ManagerBuilder;
 use super::logs::{self, LogFormat};
 use super::webhooks::WebhookFlags;
+use crate::manifests::Options;
 use crate::{Error, ErrorKind, Result};
 
 /// The flags that every operator takes. Embed them to add flags of your own.
@@ -45,6 +46,14 @@ pub struct Flags {
     webhooks: WebhookFlags,
     #[command(flatten)]
     logs: Logs,
+    #[command(subcommand)]
+    instead: Option<Instead>,
+}
+
+#[derive(Clone, Debug, Subcommand)]
+enum Instead {
+    /// Print everything that deploys this operator. Needs no cluster
+    Manifests(Options),
 }
 
 #[derive(Clone, Debug, Args)]
@@ -56,6 +65,9 @@ struct General {
     /// The kubeconfig's context to use [default: its current one]
     #[arg(long, env = "WINDLASS_KUBE_CONTEXT", value_name = "NAME")]
     kube_context: Option<String>,
+    /// Watch only these namespaces [default: all]
+    #[arg(long, env = "WINDLASS_WATCH_NAMESPACES", value_name = "NAME,..")]
+    watch_namespaces: Option<String>,
     /// How long running work may take to finish after SIGTERM [default: 25s]
     #[arg(long, env = "WINDLASS_GRACEFUL_SHUTDOWN_TIMEOUT", value_name = "DURATION", value_parser = duration)]
     graceful_shutdown_timeout: Option<Duration>,
@@ -142,8 +154,15 @@ impl Flags {
         let about = format!("Runs the {operator} operator until SIGTERM or Ctrl-C.");
         let command = Self::augment_args(Command::new("operator")).about(about);
         // As in Go, the last of a repeated flag counts: Kustomize patches rely on it.
-        let matches = command.args_override_self(true).get_matches();
+        let command = command.args_override_self(true);
+        // Flags before `manifests` would be ignored.
+        let matches = command.args_conflicts_with_subcommands(true).get_matches();
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
+    /// The options of the subcommand `manifests`, if it was given.
+    pub(super) fn manifests(&self) -> Option<Options> {
+        self.instead.clone().map(|Instead::Manifests(options)| options)
     }
 
     pub(super) fn install_logs(&self, layers: Vec<logs::BoxLayer>) -> Result<()> {
@@ -161,13 +180,16 @@ impl Flags {
     }
 
     pub(super) fn apply(self, builder: &mut ManagerBuilder) {
-        let Self { general, election, serving, webhooks, logs: _ } = self;
+        let Self { general, election, serving, webhooks, logs: _, instead: _ } = self;
 
         if let Some(path) = given(general.kubeconfig) {
             builder.config = builder.config.clone().with_kubeconfig(path.into());
         }
         if let Some(context) = general.kube_context {
             builder.config = builder.config.clone().context(context);
+        }
+        if let Some(namespaces) = given(general.watch_namespaces) {
+            builder.cache.watch_only(namespaces.split(',').map(str::trim));
         }
         set(&mut builder.grace_period, general.graceful_shutdown_timeout);
 

@@ -6,6 +6,7 @@ mod flags;
 mod groups;
 mod lifecycle;
 mod logs;
+mod manifests;
 mod probes;
 mod runnable;
 mod scrape;
@@ -16,7 +17,7 @@ mod webhooks;
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -31,6 +32,7 @@ pub use self::runnable::{Group, Runnable, RunnableContext};
 use self::election::Election;
 use self::groups::{Groups, Task};
 use self::lifecycle::Lifecycle;
+use self::manifests::Description;
 use self::probes::{Probe, Probes};
 use self::runnable::Work;
 use self::servers::Addresses;
@@ -74,6 +76,8 @@ struct Shared {
     controllers: Arc<Mutex<Vec<ControllerProbe>>>,
     addresses: Addresses,
     webhooks: webhook::Server,
+    /// Set if the manager is to write manifests, and not to run.
+    description: OnceLock<Description>,
     tasks: mpsc::UnboundedSender<Task>,
     /// Taken by the one run.
     groups: Mutex<Option<Groups>>,
@@ -86,7 +90,8 @@ impl Manager {
     /// stderr and stops on SIGTERM or Ctrl-C. No connection is made yet.
     ///
     /// `name` names the Lease, the field manager and the source of events.
-    /// On `--help` or a mistaken flag this prints and exits.
+    /// On `--help` or a mistaken flag this prints and exits. With the subcommand `manifests`,
+    /// [`run`](Self::run) prints what deploys the operator, and returns.
     pub fn from_args(name: impl Into<String>) -> Result<Self> {
         Self::builder(name).build_from_args()
     }
@@ -120,6 +125,7 @@ impl Manager {
             controllers: Arc::default(),
             addresses: listeners.addresses(),
             groups: Mutex::new(Some(groups)),
+            description: OnceLock::new(),
             elected: CancellationToken::new(),
             name,
             cluster,
@@ -144,11 +150,17 @@ impl Manager {
     }
 
     /// Adds a [`Controller`], a [webhook](crate::webhook) or another [`Runnable`]. If its group is
-    /// running, it starts at once.
+    /// running, it starts at once. A [`Crd`](crate::Crd) or a [`Permission`](crate::Permission)
+    /// only goes into the manifests.
     ///
     /// Fails if it is set up wrongly or its name or path is taken, or once shutdown has begun.
     pub fn add(&self, runnable: impl Into<Runnable>) -> Result<()> {
-        match runnable.into().0 {
+        let work = runnable.into().0;
+        if let Some(description) = self.0.description.get() {
+            description.note(&work);
+        }
+        match work {
+            Work::Crd(_) | Work::Permission(_) => Ok(()),
             Work::Controller(controller) => self.add_controller(*controller),
             Work::Webhook(endpoint) => self.0.webhooks.add(endpoint),
             Work::Task { name, group, run } => {
@@ -218,6 +230,9 @@ impl Manager {
 
     /// Like [`run`](Self::run), but also shuts down when `shutdown` completes.
     pub async fn run_until(&self, shutdown: impl Future) -> Result<()> {
+        if let Some(description) = self.0.description.get() {
+            return description.write();
+        }
         let groups = self.0.groups.lock().take();
         let groups = groups.ok_or_else(|| misuse("the manager has been started before"))?;
         Lifecycle::new(&self.0, groups).run(async { _ = shutdown.await }).await

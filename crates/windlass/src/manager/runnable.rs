@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::BoxError;
 use crate::webhook::Endpoint;
-use crate::{Client, Controller, Error, ErrorKind, Recorder, Result};
+use crate::{Client, Controller, Crd, Error, ErrorKind, Permission, Recorder, Result};
 
 /// When a [`Runnable`] starts and stops.
 ///
@@ -49,6 +49,8 @@ pub struct Runnable(pub(super) Work);
 pub(super) enum Work {
     Controller(Box<Controller>),
     Webhook(Endpoint),
+    Crd(Crd),
+    Permission(Box<Permission>),
     Task { name: String, group: Group, run: Run },
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 /// What the last steps of a shutdown may take once the grace period is over.
-const OVERTIME: Duration = Duration::from_secs(5);
+pub(super) const OVERTIME: Duration = Duration::from_secs(5);
 
 /// Cancels `stop` on the first signal. Ends the process on the second, or if it outlives the grace
 /// period.

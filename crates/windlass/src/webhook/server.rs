@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::certificates::Keeper;
 use super::config::{Certificate, cannot_serve};
 use super::routes::Routes;
-use super::{Denial, Destination, Endpoint, Registration, ServerConfig};
+use super::{Denial, Destination, Endpoint, Registration, SelfManaged, ServerConfig};
 use crate::health::{Health, Readiness};
 use crate::serve::{self, BodyError, Listener, Tls};
 use crate::{Client, Metrics, Result};
@@ -91,12 +91,22 @@ impl Server {
     /// The rights that [`SelfManaged`](super::SelfManaged) certificates need, if they are in use:
     /// the rules for a ClusterRole, and those for a Role in the Secret's namespace.
     pub fn certificate_rights(&self) -> (Vec<PolicyRule>, Vec<PolicyRule>) {
+        self.self_managed().map(|settings| self.rights_with(settings)).unwrap_or_default()
+    }
+
+    pub(crate) fn rights_with(&self, settings: &SelfManaged) -> (Vec<PolicyRule>, Vec<PolicyRule>) {
+        settings.rights(&self.0.name, &self.0.routes.services())
+    }
+
+    pub(crate) fn self_managed(&self) -> Option<&SelfManaged> {
         match &self.0.config.certificate {
-            Certificate::SelfManaged(settings) => {
-                settings.rights(&self.0.name, &self.0.routes.services())
-            }
-            Certificate::Given { .. } => Default::default(),
+            Certificate::SelfManaged(settings) => Some(settings),
+            Certificate::Given { .. } => None,
         }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.0.has_routes.is_cancelled()
     }
 
     /// The registry that holds the server's metrics, which is its manager's or its client's.

@@ -30,8 +30,8 @@ use super::endpoint::Service;
 #[must_use]
 pub struct SelfManaged {
     secret: String,
-    namespace: Option<String>,
-    service: Option<String>,
+    pub(crate) namespace: Option<String>,
+    pub(crate) service: Option<String>,
     hosts: Vec<String>,
     configurations: Vec<String>,
     lifetime: Duration,
