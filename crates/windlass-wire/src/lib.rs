@@ -48,6 +48,7 @@ pub use decode::Schema;
 pub use encoding::Encoding;
 pub use error::Error;
 pub use framing::{EventType, ListDecoder, ListMeta, WatchDecoder, WatchEvent};
+pub use json::{decode as decode_json, members as json_members};
 pub use protobuf::Envelope;
 pub use scan::{Header, Owner, Scanned, Scanner};
 

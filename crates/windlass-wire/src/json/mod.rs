@@ -5,6 +5,8 @@ mod locate;
 mod skip;
 mod string;
 
+use std::borrow::Cow;
+
 pub(crate) use cursor::Cursor;
 use serde::de::DeserializeOwned;
 pub(crate) use skip::{ValueEnd, is_space};
@@ -12,11 +14,27 @@ pub(crate) use string::Quoted;
 
 use crate::error::{Error, Result};
 
-pub(crate) fn decode<T: DeserializeOwned>(object: &[u8]) -> Result<T> {
+/// Decodes JSON text. An error names the field at fault, but not its value.
+pub fn decode<T: DeserializeOwned>(object: &[u8]) -> Result<T> {
     // Checked once here, where `from_slice` would check each string on its own.
     let text = utf8(object)?;
     let fails = |prefix: &str| serde_json::from_str::<T>(prefix).is_err_and(|e| e.is_data());
     serde_json::from_str(text).map_err(|error| locate::with_path(&error, text, &fails))
+}
+
+/// The name and the text of each member of a JSON object. The texts are not validated.
+pub fn members(object: &str) -> Result<Vec<(Cow<'_, str>, &str)>> {
+    let mut cursor = Cursor::new(object.as_bytes());
+    if !cursor.enter(b'{') {
+        return Err(malformed());
+    }
+    let mut members = Vec::new();
+    while let Some(key) = cursor.next_key()? {
+        let length = cursor.skip_value()?.len();
+        let text = object.get(cursor.position() - length..cursor.position());
+        members.push((key.text(), text.ok_or_else(malformed)?));
+    }
+    Ok(members)
 }
 
 /// A copy of an object with nothing but its `apiVersion`, `kind` and `metadata`.

@@ -131,3 +131,25 @@ impl WebhookFlags {
         config.self_managed(hosts.fold(certificates, SelfManaged::host))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::{Command, FromArgMatches};
+
+    use super::*;
+
+    fn with_flags(flags: &str) -> ServerConfig {
+        let command = WebhookFlags::augment_args(Command::new("test").no_binary_name(true));
+        let flags = WebhookFlags::from_arg_matches(&command.get_matches_from(flags.split(' ')));
+        flags.unwrap().apply(ServerConfig::new().address("127.0.0.1:1"))
+    }
+
+    #[test]
+    fn a_flag_replaces_only_its_part_of_the_address() {
+        assert_eq!(with_flags("--webhook-port 2").address, "127.0.0.1:2");
+        assert_eq!(with_flags("--webhook-host=::1").address, "[::1]:1");
+        assert!(with_flags("--webhook-cert-path=").enabled);
+        assert!(!with_flags("--webhook-port -1").enabled);
+        assert!(!with_flags("--enable-webhooks=false").enabled);
+    }
+}

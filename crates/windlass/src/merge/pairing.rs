@@ -185,20 +185,12 @@ impl<'a> Matcher<'a> {
         }
 
         // An item may lack the key on both sides, or have gained or lost it.
-        let keyless = |list: &[Value], mut indexes: Vec<usize>| {
-            indexes.retain(|&i| key.of(&list[i]).is_none());
-            indexes
-        };
-        self.by_key(
-            &keyless(old, self.pairing.free_old(olds)),
-            &self.pairing.free_new(news),
-            finer,
-        );
-        self.by_key(
-            &self.pairing.free_old(olds),
-            &keyless(new, self.pairing.free_new(news)),
-            finer,
-        );
+        let (keyed, keyless): (Vec<_>, Vec<_>) =
+            self.pairing.free_old(olds).into_iter().partition(|&i| key.of(&old[i]).is_some());
+        self.by_key(&keyless, &self.pairing.free_new(news), finer);
+        let mut keyless_news = self.pairing.free_new(news);
+        keyless_news.retain(|&i| key.of(&new[i]).is_none());
+        self.by_key(&keyed, &keyless_news, finer);
     }
 
     fn by_content(&mut self, olds: &[usize], news: &[usize]) {

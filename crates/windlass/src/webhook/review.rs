@@ -53,7 +53,8 @@ pub(super) fn open<'a, T: Deserialize<'a>>(
             "the request is nested more than {MAX_DEPTH} deep"
         )));
     }
-    serde_json::from_slice(body)
+    let text = str::from_utf8(body).map_err(|_| Denial::bad_request("the request is not UTF-8"))?;
+    serde_json::from_str(text)
         .map_err(|error| Denial::bad_request(format!("cannot decode the review: {error}")))
 }
 
@@ -75,13 +76,10 @@ fn nests_too_deep(json: &[u8]) -> bool {
     })
 }
 
-/// Decodes an object. The error names the field at fault, and may quote it: do not log it.
-pub(super) fn decode<K: DeserializeOwned>(json: &str) -> Result<K, String> {
-    serde_json::from_str(json).map_err(|error| {
-        let traced =
-            serde_path_to_error::deserialize::<_, K>(&mut serde_json::Deserializer::from_str(json));
-        traced.err().map_or_else(|| error.to_string(), |traced| traced.to_string())
-    })
+/// Decodes a part of a review. `what` names it in the error.
+pub(super) fn decode<T: DeserializeOwned>(json: &str, what: &str) -> Result<T, Denial> {
+    windlass_wire::decode_json(json.as_bytes())
+        .map_err(|error| Denial::bad_request(format!("cannot decode the {what}: {error}")))
 }
 
 /// The `apiVersion` to answer with: the caller's, if it is v1 or v1beta1 of `group`.

@@ -7,20 +7,25 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::process::{Child, Command};
 use windlass::prelude::*;
+use windlass::webhook::Destination;
 use windlass_test::{ControlPlane, LocalWebhooks, eventually};
 
-async fn start(plane: &ControlPlane, local: &LocalWebhooks<'_>) -> Child {
-    let described = Manager::builder("cronjob").config(plane.config()).build().unwrap();
+/// Registers the webhooks at `destination`, and runs the binary.
+async fn start(
+    plane: &ControlPlane,
+    local: &LocalWebhooks<'_>,
+    destination: Destination,
+    flags: &[&str],
+) -> Child {
+    let described = Manager::builder("cronjob").build().unwrap();
     cronjob::setup(&described, Timestamp::now).unwrap();
-    local.install(described.webhook_server()).await;
+    local
+        .install_registration(described.webhook_server().registration(&destination).unwrap())
+        .await;
 
     let mut operator = Command::new(env!("CARGO_BIN_EXE_cronjob"));
-    operator
-        .arg("--kubeconfig")
-        .arg(plane.kubeconfig())
-        .arg("--log-level=warn")
-        .args(local.flags());
-    operator.kill_on_drop(true).spawn().unwrap()
+    operator.arg("--kubeconfig").arg(plane.kubeconfig()).arg("--log-level=error");
+    operator.args(local.flags()).args(flags).kill_on_drop(true).spawn().unwrap()
 }
 
 async fn kubectl(plane: &ControlPlane, arguments: &[&str]) -> Result<Value, String> {
@@ -36,7 +41,7 @@ async fn apply(plane: &ControlPlane, file: &Path, as_v1: &str, as_v2: Value) {
     let name = applied["metadata"]["name"].as_str().unwrap();
     for (version, schedule) in [("v1", json!(as_v1)), ("v2", as_v2)] {
         let resource = format!("cronjobs.{version}.batch.tutorial.kubebuilder.io");
-        let read = kubectl(plane, &["get", &resource, name]).await.unwrap();
+        let read = eventually(async || kubectl(plane, &["get", &resource, name]).await).await;
         assert_eq!(read["spec"]["schedule"], schedule);
         assert_eq!(read["spec"]["jobTemplate"], applied["spec"]["jobTemplate"]);
         assert_eq!(read["spec"]["successfulJobsHistoryLimit"], 3);
@@ -44,10 +49,11 @@ async fn apply(plane: &ControlPlane, file: &Path, as_v1: &str, as_v2: Value) {
 }
 
 #[tokio::test]
-async fn our_samples_read_back_in_both_versions() {
+async fn our_samples_read_back_in_both_versions_with_a_self_managed_certificate() {
     let plane = ControlPlane::builder().start().await.unwrap();
     let local = plane.local_webhooks();
-    let _operator = start(&plane, &local).await;
+    let flags = ["--webhook-cert-secret=cronjob-cert", "--webhook-cert-hosts=127.0.0.1"];
+    let _operator = start(&plane, &local, Destination::url(&local.url()), &flags).await;
 
     apply(&plane, Path::new("samples/v1.yaml"), "*/1 * * * *", json!({"minute": "*/1"})).await;
     let parts = json!({"minute": "30", "hour": "6", "dayOfWeek": "MON-FRI"});
@@ -69,7 +75,8 @@ async fn the_tutorials_samples_make_a_job() {
     let samples = std::env::var("CRONJOB_SAMPLES").expect("CRONJOB_SAMPLES names a folder");
     let plane = ControlPlane::builder().start().await.unwrap();
     let local = plane.local_webhooks();
-    let _operator = start(&plane, &local).await;
+    let destination = Destination::url(&local.url()).ca_bundle(local.ca());
+    let _operator = start(&plane, &local, destination, &[]).await;
 
     for file in ["v1.yaml", "v2.yaml"] {
         apply(&plane, &Path::new(&samples).join(file), "*/1 * * * *", json!({"minute": "*/1"}))

@@ -202,7 +202,7 @@ impl Chain {
         let (mut patch, mut applied) = (Vec::new(), 0);
         for handler in handlers {
             if applied < patch.len() {
-                let mut value: Value = review::decode(&object).map_err(Denial::bad_request)?;
+                let mut value: Value = review::decode(&object, "object")?;
                 json_patch::patch_unsafe(&mut value, &patch[applied..])
                     .map_err(Denial::internal)?;
                 (object, applied) = (value.to_string().into(), patch.len());

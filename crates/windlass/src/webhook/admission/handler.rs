@@ -88,9 +88,9 @@ pub(super) struct Defaulting<K, D>(pub(super) D, pub(super) PhantomData<fn(K)>);
 impl<K: Serialize + DeserializeOwned + Send, D: Defaulter<K>> Handler for Defaulting<K, D> {
     fn call<'a>(&'a self, json: &'a str, admission: &'a Admission) -> BoxFuture<'a, Changes> {
         Box::pin(async move {
-            let mut object: K = match review::decode(json) {
+            let mut object: K = match review::decode(json, "object") {
                 Ok(object) => object,
-                Err(reason) => return undecodable(&reason, admission),
+                Err(denial) => return undecodable(denial, admission),
             };
             let before = encode(&object, json.len())?;
             self.0.mutate(&mut object, admission).await?;
@@ -104,9 +104,9 @@ pub(super) struct Validating<K, V>(pub(super) V, pub(super) PhantomData<fn(K)>);
 impl<K: DeserializeOwned + Send + Sync, V: Validator<K>> Handler for Validating<K, V> {
     fn call<'a>(&'a self, json: &'a str, admission: &'a Admission) -> BoxFuture<'a, Changes> {
         Box::pin(async move {
-            match review::decode::<K>(json) {
+            match review::decode::<K>(json, "object") {
                 Ok(object) => self.0.validate(&object, admission).await.map(|()| Vec::new()),
-                Err(reason) => undecodable(&reason, admission),
+                Err(denial) => undecodable(denial, admission),
             }
         })
     }
@@ -119,10 +119,7 @@ fn encode(object: &impl Serialize, likely_size: usize) -> Result<Vec<u8>, Denial
     Ok(json)
 }
 
-fn undecodable(reason: &str, admission: &Admission) -> Changes {
+fn undecodable(denial: Denial, admission: &Admission) -> Changes {
     // Otherwise a bad object that is already stored could never finish being deleted.
-    if admission.only_removes_finalizers() {
-        return Ok(Vec::new());
-    }
-    Err(Denial::bad_request(format!("cannot decode the object: {reason}")))
+    if admission.only_removes_finalizers() { Ok(Vec::new()) } else { Err(denial) }
 }

@@ -1,10 +1,10 @@
 //! Turns what a defaulter did to its Rust value into a patch of the request's JSON.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use serde_json::value::RawValue;
 use serde_json::{Map, Value};
-use smol_str::SmolStr;
+use windlass_wire::{Error, decode_json, json_members};
 
 use super::handler::Changes;
 use crate::merge;
@@ -27,24 +27,22 @@ pub(super) fn of_change(sent: &str, before: &[u8], after: &[u8]) -> Changes {
 
 /// Parses the three texts, less the fields whose text is the same before and after. Those are
 /// most of an object, and building values for them would be most of a request's cost.
-fn parse_changed(texts: [&str; 3], depth: usize) -> serde_json::Result<[Value; 3]> {
+fn parse_changed(texts: [&str; 3], depth: usize) -> Result<[Value; 3], Error> {
     if depth == 0 || !texts.iter().all(|text| text.starts_with('{')) {
-        let [sent, before, after] = texts.map(serde_json::from_str);
+        let [sent, before, after] = texts.map(|text| decode_json(text.as_bytes()));
         return Ok([sent?, before?, after?]);
     }
-    let [sent, before, after] = texts.map(serde_json::from_str::<BTreeMap<SmolStr, &RawValue>>);
-    let objects = [sent?, before?, after?];
-    let [_, before, after] = &objects;
-
-    let mut changed = [Map::new(), Map::new(), Map::new()];
-    for name in after.keys().chain(before.keys().filter(|name| !after.contains_key(*name))) {
-        let texts = objects.each_ref().map(|fields| fields.get(name).map(|value| value.get()));
-        if texts[1] == texts[2] {
-            continue;
+    let mut fields = BTreeMap::<Cow<'_, str>, [Option<&str>; 3]>::new();
+    for (position, object) in texts.into_iter().enumerate() {
+        for (name, text) in json_members(object)? {
+            fields.entry(name).or_default()[position] = Some(text);
         }
+    }
+    let mut changed = [Map::new(), Map::new(), Map::new()];
+    for (name, texts) in fields.into_iter().filter(|(_, [_, before, after])| before != after) {
         let values = parse_changed(texts.map(|text| text.unwrap_or("null")), depth - 1)?;
-        for ((fields, value), text) in changed.iter_mut().zip(values).zip(texts) {
-            fields.extend(text.map(|_| (name.to_string(), value)));
+        for ((object, value), text) in changed.iter_mut().zip(values).zip(texts) {
+            object.extend(text.map(|_| (name.to_string(), value)));
         }
     }
     Ok(changed.map(Value::Object))

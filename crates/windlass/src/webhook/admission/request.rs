@@ -101,7 +101,7 @@ impl Admission {
     pub fn from_json(request: &Value, client: &Client) -> Result<Self> {
         let invalid = |error: &dyn Display| Error::new(ErrorKind::InvalidInput, error);
         let request: Request =
-            review::decode(&request.to_string()).map_err(|error| invalid(&error))?;
+            review::decode(&request.to_string(), "request").map_err(|error| invalid(&error))?;
         let operation = request.operation().map_err(|error| invalid(&error))?;
         Ok(Self::new(request, operation, client))
     }
@@ -221,9 +221,8 @@ impl Admission {
         else {
             return false;
         };
-        new == old
-            && kept.len() < had.len()
-            && had.iter().filter(|name| kept.contains(name)).eq(&kept)
+        let (fewer, mut had) = (kept.len() < had.len(), had.iter());
+        new == old && fewer && kept.iter().all(|name| had.any(|earlier| earlier == name))
     }
 }
 
@@ -231,8 +230,7 @@ fn decode_part<T: DeserializeOwned>(
     json: Option<&RawValue>,
     what: &str,
 ) -> Result<Option<T>, Denial> {
-    let decoded = json.map(|json| review::decode(json.get())).transpose();
-    decoded.map_err(|reason| Denial::bad_request(format!("cannot decode the {what}: {reason}")))
+    json.map(|json| review::decode(json.get(), what)).transpose()
 }
 
 /// Leaves the objects out, since they may be Secrets.

@@ -212,8 +212,10 @@ where
     From: Object<DynamicType = ()>,
     To: Object<DynamicType = ()> + TryFrom<From, Error: Display>,
 {
-    let from: From =
-        serde_path_to_error::deserialize(&stored).map_err(|error| error.to_string())?;
+    // Decoding the text is slower, but its error names the field.
+    let from = From::deserialize(&stored)
+        .or_else(|_| windlass_wire::decode_json(stored.to_string().as_bytes()))
+        .map_err(|error| error.to_string())?;
     let before = serde_json::to_value(&from).map_err(|error| error.to_string())?;
     let to = To::try_from(from).map_err(|error| error.to_string())?;
     let after = serde_json::to_value(&to).map_err(|error| error.to_string())?;

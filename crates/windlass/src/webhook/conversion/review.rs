@@ -113,8 +113,8 @@ fn convert(
     object: &RawValue,
     api_version: &str,
 ) -> Result<Box<RawValue>, String> {
-    let object: Value = review::decode(object.get())
-        .map_err(|reason| format!("cannot decode an object: {reason}"))?;
+    let object: Value =
+        review::decode(object.get(), "object").map_err(|denial| denial.to_string())?;
     let kind = kind_of(&object);
     let field = |name| object["metadata"][name].as_str().unwrap_or_default();
     let key = crate::Key::new(field("namespace"), field("name"));
