@@ -81,6 +81,7 @@ impl Loader {
         let tls =
             profile.server.is_tls().then(|| Tls::new(profile, identity, old_tls)).transpose()?;
         Ok(Access {
+            origin: profile.origin.clone(),
             server: profile.server.clone(),
             proxy: profile.proxy.clone(),
             namespace: previous.map_or(&profile.namespace, |previous| &previous.namespace).clone(),

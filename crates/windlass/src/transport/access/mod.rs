@@ -31,6 +31,8 @@ const REREAD_AT_MOST_EVERY: Duration = Duration::from_secs(1);
 
 /// All that it takes to reach the server, as of one reading of the settings.
 pub(super) struct Access {
+    /// Where the settings came from, for messages.
+    pub origin: String,
     pub server: Server,
     pub proxy: Option<Intercept>,
     pub tls: Option<Tls>,

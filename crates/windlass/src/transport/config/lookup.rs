@@ -80,7 +80,7 @@ fn infer(context: Option<String>, environment: &Environment) -> Result<Source> {
         .collect();
     // A file that cannot be examined counts as present, so that reading it reports why.
     let exists = |path: &PathBuf| path.try_exists().unwrap_or(true);
-    let paths: Vec<_> = listed.iter().cloned().filter(exists).collect();
+    let paths: Vec<_> = listed.iter().filter(|path| exists(path)).cloned().collect();
     if !paths.is_empty() {
         return Ok(Source::Files { paths, context });
     }

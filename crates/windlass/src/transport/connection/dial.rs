@@ -21,7 +21,7 @@ use crate::transport::access::{Access, Tls};
 
 /// rustls asks for 4 KiB at a time, which would be a system call for every 4 KiB of a list.
 const READ_BUFFER: usize = 64 << 10;
-/// For each of a host's addresses together, so that a dead one leaves time for the next.
+/// Divided among a host's addresses, so that a dead one leaves time for the next.
 const TCP_TIMEOUT: Duration = Duration::from_secs(6);
 
 pub(super) struct Dialed {

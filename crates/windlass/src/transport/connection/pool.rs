@@ -57,7 +57,7 @@ impl Pool {
         // Boxed, so that the state of a handshake is not part of every request's future.
         Box::pin(self.another(lane, access, class)).await.map_err(|error| {
             if is_about_certificates(&error) {
-                Failure::Handshake(error)
+                Failure::Handshake(error.context(&access.origin))
             } else {
                 Failure::Unreachable(error)
             }

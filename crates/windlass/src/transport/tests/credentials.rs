@@ -156,9 +156,9 @@ async fn a_plugins_certificate_is_renewed_when_it_expires() {
         let status = json!({"clientCertificateData": pair.certificate, "clientKeyData": pair.key, "expirationTimestamp": expires.to_string()});
         mock.write("answer", &json!({"status": status}).to_string());
     };
-    answer(3);
+    answer(5);
     let transport = mock.transport_as(plugin(&mock));
-    transport.default_namespace().await.unwrap();
+    assert_eq!(transport.text(get("/")).await, "1");
     answer(3600);
     within_reason(async {
         while transport.text(get("/")).await == "1" {
@@ -205,6 +205,10 @@ async fn the_servers_certificate_is_checked() {
     present(mock.authority.own());
     assert!(!reaches(json!({})).await);
     assert!(reaches(json!({"tls-server-name": "self.test"})).await);
+
+    present(Authority::new().issue("127.0.0.1"));
+    let message = mock.transport().failure(get("/")).await.to_string();
+    assert!(message.starts_with("kubeconfig ") && message.ends_with("UnknownIssuer"), "{message}");
 
     present(Authority::new().own());
     assert!(!reaches(json!({"tls-server-name": "self.test"})).await);
