@@ -33,6 +33,15 @@ pub(crate) fn read_kind<K: k8s_openapi::Resource + DeserializeOwned>(
     Ok(objects)
 }
 
+/// Every object in a file or folder, with the file that it is from.
+pub(crate) fn read_objects(path: &Path) -> Result<Vec<(PathBuf, Value)>> {
+    let mut objects = Vec::new();
+    for file in files_at(path)? {
+        objects.extend(documents(&file)?.into_iter().map(|object| (file.clone(), object)));
+    }
+    Ok(objects)
+}
+
 /// `path` itself, or the YAML and JSON files directly in it, by name.
 fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {

@@ -7,6 +7,7 @@ use kube::{Resource, ResourceExt};
 use windlass_test::{ControlPlane, eventually};
 
 use crate::gadget::{Gadget, GadgetSpec};
+use crate::raw::plane;
 
 pub(crate) fn config_map(name: &str) -> ConfigMap {
     let metadata = ObjectMeta { name: Some(name.into()), ..Default::default() };
@@ -19,7 +20,7 @@ async fn names(api: &Api<ConfigMap>) -> Vec<String> {
 
 #[tokio::test]
 async fn kubectl_sees_what_a_client_wrote_in_its_own_namespace() {
-    let plane = ControlPlane::shared().await;
+    let plane = plane().await;
     let (ours, other) = (plane.namespace().await, plane.namespace().await);
     let api = Api::<ConfigMap>::namespaced(plane.kube_client(), &ours);
     api.create(&Default::default(), &config_map("a")).await.unwrap();
@@ -32,7 +33,7 @@ async fn kubectl_sees_what_a_client_wrote_in_its_own_namespace() {
 
 #[tokio::test]
 async fn users_and_service_accounts_have_only_the_rights_granted() {
-    let plane = ControlPlane::shared().await;
+    let plane = plane().await;
     let namespace = plane.namespace().await;
     let list = PolicyRule {
         api_groups: Some(vec![String::new()]),
@@ -96,7 +97,7 @@ async fn a_private_plane_collects_garbage_rewinds_and_leaves_nothing() {
 
 #[tokio::test]
 async fn an_existing_cluster_is_used_and_left_running() {
-    let cluster = ControlPlane::shared().await;
+    let cluster = plane().await;
     let existing = ControlPlane::builder().existing_cluster(cluster.kubeconfig());
     let namespace = existing.start().await.unwrap().namespace().await;
     Api::<Namespace>::all(cluster.kube_client()).get(&namespace).await.unwrap();
@@ -111,5 +112,5 @@ async fn a_version_that_is_none_is_refused() {
 #[tokio::test]
 #[should_panic(expected = "a control plane of the test's own")]
 async fn the_shared_plane_cannot_be_stopped() {
-    ControlPlane::shared().await.stop_api_server().await;
+    plane().await.stop_api_server().await;
 }

@@ -7,6 +7,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::Api;
 use windlass_test::{ControlPlane, Result};
 
+use crate::raw::plane;
+
 fn crd(plural: &str) -> String {
     format!(
         "apiVersion: apiextensions.k8s.io/v1
@@ -29,7 +31,7 @@ spec:
 }
 
 async fn install(path: &Path) -> Result<ControlPlane> {
-    let cluster = ControlPlane::shared().await.kubeconfig();
+    let cluster = plane().await.kubeconfig();
     ControlPlane::builder().existing_cluster(cluster).crds_from(path).start().await
 }
 

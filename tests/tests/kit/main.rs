@@ -1,8 +1,12 @@
 //! The test kit's own behaviour.
 
+mod both_servers;
+mod builtin_tables;
 mod control_plane;
+mod differential;
 mod eventually;
 mod files;
 mod gadget;
 mod lifetime;
 mod proxy;
+mod raw;

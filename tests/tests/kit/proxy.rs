@@ -7,9 +7,10 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::{Api, WatchEvent};
 use tokio::time::timeout;
-use windlass_test::{ControlPlane, Proxy, Requests, eventually};
+use windlass_test::{Proxy, Requests, eventually};
 
 use crate::control_plane::config_map;
+use crate::raw::plane;
 
 /// How long to listen for something that must not come.
 const SILENCE: Duration = Duration::from_millis(300);
@@ -23,7 +24,7 @@ struct Fixture {
 
 impl Fixture {
     async fn new() -> Self {
-        let plane = ControlPlane::shared().await;
+        let plane = plane().await;
         let (proxy, namespace) = (plane.proxy().await, plane.namespace().await);
         let direct = Api::namespaced(plane.kube_client(), &namespace);
         let proxied = Api::namespaced(proxy.kube_client(), &namespace);
@@ -53,7 +54,7 @@ async fn create(api: &Api<ConfigMap>, name: &str) -> kube::Result<ConfigMap> {
 
 #[tokio::test]
 async fn each_caller_keeps_its_own_identity() {
-    let plane = ControlPlane::shared().await;
+    let plane = plane().await;
     let fixture = Fixture::new().await;
     let robot = plane.service_account(&fixture.namespace, "robot").await;
     let robot_name = format!("system:serviceaccount:{}:robot", fixture.namespace);

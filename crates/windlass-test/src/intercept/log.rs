@@ -20,12 +20,22 @@ struct Entry {
     target: Target,
     received: Instant,
     status: OnceLock<u16>,
+    in_transit: InTransit,
 }
 
+/// Travels with each event of a watch until its reader has asked for the next.
+pub(crate) type InTransit = Arc<()>;
+
 impl LoggedRequest {
-    pub(super) fn new(request: http::Request<Bytes>) -> Self {
+    pub(crate) fn new(request: http::Request<Bytes>) -> Self {
         let target = Target::parse(request.method(), request.uri());
-        Self(Arc::new(Entry { request, target, received: Instant::now(), status: OnceLock::new() }))
+        Self(Arc::new(Entry {
+            request,
+            target,
+            received: Instant::now(),
+            status: OnceLock::new(),
+            in_transit: Arc::default(),
+        }))
     }
 
     pub(crate) fn target(&self) -> &Target {
@@ -34,6 +44,10 @@ impl LoggedRequest {
 
     pub(crate) fn http(&self) -> &http::Request<Bytes> {
         &self.0.request
+    }
+
+    pub(crate) fn in_transit(&self) -> &InTransit {
+        &self.0.in_transit
     }
 
     pub(super) fn set_status(&self, status: http::StatusCode) {

@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::sleep;
 
+pub(crate) use self::log::InTransit;
 pub use self::log::{LoggedRequest, RequestLog};
 pub use self::requests::Requests;
 use self::rule::{ActiveRule, Fault};
@@ -57,6 +58,11 @@ impl Interceptor {
 
     pub(crate) fn take_log(&self) -> RequestLog {
         std::mem::take(&mut self.0.lock().log)
+    }
+
+    /// Whether a watch has events that its reader has yet to deal with, and that no rule holds.
+    pub(crate) fn is_delivering(&self) -> bool {
+        self.0.lock().watches.iter().filter_map(Weak::upgrade).any(|watch| watch.is_delivering())
     }
 
     fn add(&self, rule: Arc<ActiveRule>) {

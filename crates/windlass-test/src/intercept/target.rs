@@ -58,17 +58,14 @@ impl Target {
             ["namespaces", namespace, rest @ ..] if !rest.is_empty() => (*namespace, rest),
             _ => ("", rest),
         };
-        let part = |index: usize| {
-            percent_decode_str(rest.get(index).copied().unwrap_or_default())
-                .decode_utf8_lossy()
-                .into_owned()
-        };
+        let decode = |segment: &str| percent_decode_str(segment).decode_utf8_lossy().into_owned();
+        let part = |index: usize| decode(rest.get(index).copied().unwrap_or_default());
         let query = uri.query().unwrap_or_default().as_bytes();
         let mut target = Self {
             verb: Verb::Get,
             group: group.to_owned(),
             version: version.to_string(),
-            namespace: namespace.to_owned(),
+            namespace: decode(namespace),
             resource: part(0),
             name: part(1),
             subresource: part(2),

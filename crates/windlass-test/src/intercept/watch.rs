@@ -31,23 +31,35 @@ impl OpenWatch {
         }
     }
 
+    pub(super) fn is_delivering(&self) -> bool {
+        let holds = |rule: &Arc<ActiveRule>| {
+            matches!(rule.fault, Fault::Hold) && !rule.ended.is_cancelled()
+        };
+        Arc::strong_count(self.request.in_transit()) > 1 && !self.rules.lock().iter().any(holds)
+    }
+
     /// `events`, each at the time that the rules allow.
     pub(super) fn relay(self: Arc<Self>, mut events: Body) -> Body {
         // Read apart from delivery, so that each piece bears the time when the server sent it.
         let (sender, queue) = mpsc::unbounded_channel();
+        let request = self.request.clone();
         let reader = AbortOnDropHandle::new(tokio::spawn(async move {
             loop {
                 let piece = events.frame().await;
                 let is_last = !matches!(piece, Some(Ok(_)));
-                if sender.send((Instant::now(), piece)).is_err() || is_last {
+                if sender.send((Instant::now(), piece, request.in_transit().clone())).is_err()
+                    || is_last
+                {
                     break;
                 }
             }
         }));
-        let pieces = stream::unfold((self, queue, reader), |(watch, mut queue, reader)| async {
-            let (sent, piece) = queue.recv().await?;
+        let start = (self, queue, reader, None);
+        let pieces = stream::unfold(start, |(watch, mut queue, reader, previous)| async {
+            drop(previous);
+            let (sent, piece, in_transit) = queue.recv().await?;
             watch.wait_until_due(sent).await;
-            Some((piece?, (watch, queue, reader)))
+            Some((piece?, (watch, queue, reader, Some(in_transit))))
         });
         StreamBody::new(pieces).boxed_unsync()
     }
