@@ -2,11 +2,13 @@
 
 mod binaries;
 mod control_plane;
+mod convergence;
 mod error;
 mod eventually;
 mod files;
 mod intercept;
 mod memory;
+mod operator;
 mod pki;
 mod port;
 mod proxy;
@@ -14,9 +16,11 @@ mod status;
 mod webhooks;
 
 pub use control_plane::{ControlPlane, ControlPlaneBuilder, EtcdSnapshot, User};
+pub use convergence::Convergence;
 pub use error::{Error, Result};
 pub use eventually::{Eventually, Verdict, eventually};
 pub use intercept::{LoggedRequest, RequestLog, Requests, Rule, RuleBuilder, Verb};
 pub use memory::MemoryServer;
+pub use operator::{Operator, Reconciled};
 pub use proxy::{Outage, Proxy};
 pub use webhooks::{LocalWebhooks, assert_round_trip};

@@ -46,6 +46,13 @@ pub use permission::Permission;
 pub use selector::{FieldSelector, LabelSelector, Query};
 pub use transport::Config;
 
+/// What `windlass-test` needs from inside. It may change in any release.
+#[doc(hidden)]
+pub mod test_hooks {
+    pub use crate::controller::reconcile_once;
+    pub use crate::manager::Activity;
+}
+
 /// What nearly every operator uses: `use windlass::prelude::*;`.
 pub mod prelude {
     #[doc(no_inline)]

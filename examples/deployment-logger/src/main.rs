@@ -20,3 +20,6 @@ async fn log(key: Key, cx: Context) -> Outcome {
     }
     Ok(Action::done())
 }
+
+#[cfg(test)]
+mod tests;

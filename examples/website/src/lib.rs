@@ -3,6 +3,8 @@
 
 mod api;
 mod children;
+#[cfg(test)]
+mod tests;
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ConfigMap, Service};

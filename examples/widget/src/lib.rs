@@ -1,6 +1,8 @@
 //! An operator that keeps `spec.replicas` Pods for each [`Widget`].
 
 mod api;
+#[cfg(test)]
+mod tests;
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use kube::core::ObjectMeta;

@@ -112,9 +112,9 @@ impl LoggedRequest {
         let metadata = &self.json()["metadata"];
         let name = match (metadata["name"].as_str(), metadata["generateName"].as_str()) {
             _ if !name.is_empty() => name.clone(),
-            (Some(name), _) => name.to_owned(),
-            (None, Some(prefix)) => format!("{prefix}*"),
-            (None, None) => String::new(),
+            // Windlass picks the end itself, and sends both.
+            (_, Some(prefix)) => format!("{prefix}*"),
+            (name, None) => name.unwrap_or_default().to_owned(),
         };
         let join = |a: &str, b: &str| format!("{a}/{b}").trim_matches('/').to_owned();
         let words = format!("{verb} {} {}", join(resource, subresource), join(namespace, &name));

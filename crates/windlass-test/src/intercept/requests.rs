@@ -117,7 +117,7 @@ impl Requests {
         Self(Arc::new(move |request| self.matches(request) && condition(request)))
     }
 
-    pub(super) fn matches(&self, request: &LoggedRequest) -> bool {
+    pub(crate) fn matches(&self, request: &LoggedRequest) -> bool {
         (self.0)(request)
     }
 }

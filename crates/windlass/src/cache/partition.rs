@@ -35,6 +35,8 @@ pub(super) struct State {
     /// Why the watch is down, if it is.
     pub(super) problem: Option<Error>,
     pub(super) watching: bool,
+    /// Whether a watch is open this instant. `watching` also holds between one watch and the next.
+    pub(super) following: bool,
     /// Without ordered resourceVersions a write cannot be placed among the events, so reads go to
     /// the server until the watch has had time to report it.
     pub(super) bypass_until: Option<Instant>,
@@ -50,6 +52,7 @@ impl Partition {
             relisted: 0,
             problem: None,
             watching: false,
+            following: false,
             bypass_until: None,
         };
         let (state, relists) = (RwLock::new(state), watch::Sender::new(0));

@@ -89,6 +89,7 @@ impl<'a> Reflector<'a> {
         let mut relists = self.partition.relists.subscribe();
         let (mut failures, mut pause) = (0u32, Duration::ZERO);
         loop {
+            self.partition.state.write().following = false;
             let mut opened = None;
             let attempt = async {
                 if !pause.is_zero() {
@@ -96,6 +97,7 @@ impl<'a> Reflector<'a> {
                 }
                 let stream = self.open().await?;
                 opened = Some(Instant::now());
+                self.partition.state.write().following = true;
                 self.follow(stream).await
             };
             let end = tokio::select! {

@@ -19,6 +19,8 @@ pub(crate) struct CacheReport {
     pub(crate) unconfirmed_writes: usize,
     pub(crate) synced: bool,
     pub(crate) watching: bool,
+    #[serde(skip)]
+    pub(crate) following: bool,
     pub(crate) problem: Option<String>,
 }
 
@@ -33,6 +35,7 @@ impl Informer {
             unconfirmed_writes: 0,
             synced: self.is_synced(),
             watching: self.endpoint().is_some(),
+            following: true,
             problem: self.problem().map(|error| error.to_string()),
         };
         for partition in self.partitions.read().iter() {
@@ -42,6 +45,7 @@ impl Informer {
             report.bytes += state.store.table().bytes();
             report.unconfirmed_writes += state.store.unconfirmed();
             report.watching &= state.watching;
+            report.following &= state.following;
         }
         report
     }

@@ -68,6 +68,7 @@ impl<K, R: Request> ControllerBuilder<K, R> {
             timeout: Duration::from_secs(600),
             rate_limit: None,
             needs_leadership: true,
+            single_run: None,
         };
         Self {
             settings,

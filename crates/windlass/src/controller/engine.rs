@@ -14,6 +14,7 @@ use super::ledger::Ledger;
 use super::meters::Meters;
 use super::queue::{Policy, Queue, QueueReport};
 use super::reconciler::AnyReconciler;
+use super::single_run::SingleRun;
 use super::source::{Start, Wiring};
 use super::worker::Worker;
 use super::{RateLimit, Request, Source};
@@ -35,6 +36,7 @@ pub(crate) struct Settings {
     pub(crate) timeout: Duration,
     pub(crate) rate_limit: Option<RateLimit>,
     pub(crate) needs_leadership: bool,
+    pub(super) single_run: Option<SingleRun>,
 }
 
 /// The rest of it.
@@ -214,6 +216,9 @@ impl<R: Request> Engine<R> {
             dynamic_primary,
             ledger,
         });
+        if let Some(single_run) = settings.single_run {
+            return single_run.perform(&*reconciler, surroundings).await;
+        }
         let (meters, queue_handle) = (probe.meters.clone(), queue.clone());
         let worker = Arc::new(Worker {
             queue: queue_handle,

@@ -1,5 +1,6 @@
 //! Runs controllers and everything around them, in the right order.
 
+mod activity;
 mod builder;
 mod election;
 mod flags;
@@ -24,6 +25,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+pub use self::activity::Activity;
 pub use self::builder::ManagerBuilder;
 pub use self::election::LeaderElection;
 pub use self::flags::Flags;

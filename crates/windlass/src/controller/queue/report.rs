@@ -31,6 +31,9 @@ pub(crate) struct QueueReport {
     /// How often a key has become ready, and how often one was set to wait after a run.
     pub(crate) adds: u64,
     pub(crate) retries: u64,
+    /// How many keys are due, running, debounced or backing off.
+    #[serde(skip)]
+    pub(crate) unfinished: usize,
     #[serde(skip)]
     pub(crate) depths: Vec<(Priority, usize)>,
     /// For how long each running key has been running.
@@ -65,6 +68,7 @@ impl<R: Request> Queue<R> {
         let depths = state.schedule.ready.depths().collect();
         let mut report = QueueReport { mapping, adds, retries, depths, ..QueueReport::default() };
         for (request, entry) in &state.schedule.entries {
+            report.unfinished += usize::from(!entry.is_resting());
             let list = |keys: &mut Vec<_>| {
                 let key = (keys.len() < MAX_LISTED).then(|| describe(request, entry, now));
                 keys.extend(key.filter(|key| key.mentions(filter)));

@@ -285,6 +285,19 @@ impl<R: Request> Schedule<R> {
     }
 }
 
+impl Entry {
+    /// Whether nothing is left to do, but for a run that the reconciler asked to have later.
+    pub(super) fn is_resting(&self) -> bool {
+        let asked =
+            |history: &History| history.timer == Some(Cause::Requeue) && history.failures == 0;
+        match self.place {
+            Place::Ready | Place::Running { .. } => false,
+            Place::Waiting { .. } => self.history.as_deref().is_some_and(asked),
+            Place::Lingering { .. } => true,
+        }
+    }
+}
+
 impl History {
     fn hold(&mut self, signal: Signal) {
         let full = self.held.len() >= MAX_HELD;
