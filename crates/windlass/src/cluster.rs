@@ -13,7 +13,7 @@ use crate::{Cache, CacheConfig, Client, Config, Metrics, Recorder, Result};
 
 /// The client and cache of one API server.
 ///
-/// A manager has its own. Start one yourself to use a cache, or to
+/// A manager has its own, and may [hold more](crate::Manager::add_cluster). Start one yourself to use a cache, or to
 /// [run a controller](crate::Controller::run), without a manager.
 #[derive(Clone)]
 pub struct Cluster {
@@ -78,6 +78,11 @@ impl Cluster {
     /// Records Kubernetes events.
     pub fn events(&self) -> &Recorder {
         &self.events
+    }
+
+    /// This cluster, with a client that may write only while `other` may.
+    pub(crate) fn fenced_like(&self, other: &Client) -> Self {
+        Self { client: self.client.fenced_like(other), ..self.clone() }
     }
 
     pub(crate) fn health(&self) -> &Health {

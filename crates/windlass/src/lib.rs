@@ -4,6 +4,7 @@ mod backoff;
 mod cache;
 mod client;
 mod cluster;
+mod clusters;
 mod controller;
 mod crypto;
 mod discovery;
@@ -24,7 +25,9 @@ mod transport;
 pub mod webhook;
 
 pub use backoff::{Backoff, Exponential};
-pub use cache::{Cache, CacheConfig, CacheOptions, Change, Changes, Origin, Snapshot};
+pub use cache::{
+    Cache, CacheConfig, CacheOptions, Change, Changes, NamespaceList, Origin, Snapshot,
+};
 pub use client::{
     Client, DeleteOptions, FieldValidation, Ignore, Patch, Propagation, Subresource, Upserted,
 };
@@ -32,7 +35,7 @@ pub use cluster::Cluster;
 pub use controller::{
     Action, Cause, Children, Context, Controller, ControllerBuilder, Enqueue, NoPrimary, OrRetry,
     Outcome, Predicate, Priority, RateLimit, ReconcileError, Reconciler, Request, Source, Trigger,
-    Watch,
+    Watch, Watches,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use events::{Event, Recorder};

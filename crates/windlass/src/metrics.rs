@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
@@ -39,7 +39,18 @@ pub(crate) type FloatCounter = counter::Counter<f64, AtomicU64>;
 pub struct Metrics {
     families: Arc<Families>,
     refreshers: Arc<Mutex<Vec<Refresher>>>,
+    scope: Option<Arc<Scope>>,
 }
+
+/// The series of one further cluster.
+struct Scope {
+    cluster: String,
+    closed: AtomicBool,
+}
+
+const CLUSTER: &str = "cluster";
+/// From this many on, finished refreshers are also dropped without a scrape.
+const MANY_REFRESHERS: usize = 256;
 
 type Refresher = Arc<dyn Fn() -> bool + Send + Sync>;
 type Labels = Vec<(&'static str, String)>;
@@ -106,25 +117,57 @@ impl Metrics {
     /// Runs `refresh` before each scrape until it returns false, for values that are cheaper to
     /// read on demand than to keep current. It may use the registry.
     pub(crate) fn before_scrape(&self, refresh: impl Fn() -> bool + Send + Sync + 'static) {
+        let count = self.refreshers.lock().len();
+        if count >= MANY_REFRESHERS && count.is_power_of_two() {
+            self.refresh();
+        }
         self.refreshers.lock().push(Arc::new(refresh));
     }
 
-    /// Drops every series whose `label` has this `value`.
+    /// A handle on this registry whose series all have the label `cluster`.
+    pub(crate) fn of_cluster(&self, name: &str) -> Self {
+        let scope = Scope { cluster: name.to_owned(), closed: AtomicBool::new(false) };
+        Self { scope: Some(Arc::new(scope)), ..self.clone() }
+    }
+
+    /// Drops this cluster's series, and keeps its stragglers off those of a successor.
+    pub(crate) fn close(&self) {
+        let Some(scope) = &self.scope else { return };
+        scope.closed.store(true, Relaxed);
+        self.remove_where(|labels| value_of(labels, CLUSTER) == Some(&scope.cluster));
+    }
+
+    /// Drops every series of this handle's cluster whose `label` has this `value`.
     pub(crate) fn remove(&self, label: &'static str, value: &str) {
+        let cluster = self.scope.as_ref().map(|scope| scope.cluster.as_str());
+        if !self.is_closed() {
+            self.remove_where(|labels| {
+                value_of(labels, label) == Some(value) && value_of(labels, CLUSTER) == cluster
+            });
+        }
+    }
+
+    fn is_closed(&self) -> bool {
+        self.scope.as_ref().is_some_and(|scope| scope.closed.load(Relaxed))
+    }
+
+    fn remove_where(&self, unwanted: impl Fn(&Labels) -> bool) {
         self.families.0.lock().retain(|_, family| {
-            family
-                .series
-                .retain(|labels, _| !labels.iter().any(|(l, v)| *l == label && v == value));
+            family.series.retain(|labels, _| !unwanted(labels));
             !family.series.is_empty()
         });
     }
 
-    /// Every series, in the OpenMetrics text format.
-    pub fn render(&self) -> String {
+    fn refresh(&self) {
         let refreshers = self.refreshers.lock().clone();
         for finished in refreshers.iter().filter(|refresh| !refresh()) {
             self.refreshers.lock().retain(|kept| !Arc::ptr_eq(kept, finished));
         }
+    }
+
+    /// Every series, in the OpenMetrics text format.
+    pub fn render(&self) -> String {
+        self.refresh();
         let mut registry = Registry::default();
         registry.register_collector(Box::new(self.families.clone()));
         let mut page = String::new();
@@ -139,7 +182,12 @@ impl Metrics {
         labels: &[(&'static str, &str)],
         fresh: M,
     ) -> M {
-        self.families.get_or_insert(name, help, labels, &fresh).unwrap_or_else(|problem| {
+        if self.is_closed() {
+            return fresh;
+        }
+        let cluster = self.scope.as_ref().map(|scope| (CLUSTER, scope.cluster.as_str()));
+        let labels = [labels, cluster.as_slice()].concat();
+        self.families.get_or_insert(name, help, &labels, &fresh).unwrap_or_else(|problem| {
             tracing::error!(metric = name, "metric is not exported: {problem}");
             fresh
         })
@@ -206,6 +254,10 @@ impl Collector for Families {
     }
 }
 
+fn value_of<'a>(labels: &'a Labels, label: &str) -> Option<&'a str> {
+    labels.iter().find(|(name, _)| *name == label).map(|(_, value)| value.as_str())
+}
+
 fn is_identifier(name: &str, punctuation: &[u8]) -> bool {
     name.bytes().next().is_some_and(|first| !first.is_ascii_digit())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
@@ -255,6 +307,28 @@ mod tests {
         for expected in ["scrapes 1", "scrapes 2", "scrapes 2"] {
             assert!(metrics.render().contains(expected));
         }
+    }
+
+    #[test]
+    fn finished_refreshers_do_not_pile_up_unscraped() {
+        let metrics = Metrics::default();
+        (0..10 * MANY_REFRESHERS).for_each(|_| metrics.before_scrape(|| false));
+        assert!(metrics.refreshers.lock().len() <= MANY_REFRESHERS);
+    }
+
+    #[test]
+    fn a_cluster_removes_only_its_own_series() {
+        let home = Metrics::default();
+        let [old, new] = [home.of_cluster("edge"), home.of_cluster("edge")];
+        let count = |metrics: &Metrics| metrics.gauge("objects", "", &[("kind", "Pod")]).inc();
+        count(&old);
+        old.close();
+        [&home, &old, &new].map(count);
+        old.remove("kind", "Pod");
+        home.remove("kind", "Pod");
+        let page = home.render();
+        let series: Vec<_> = page.lines().filter(|line| line.starts_with("objects")).collect();
+        assert_eq!(series, [r#"objects{cluster="edge",kind="Pod"} 1"#]);
     }
 
     #[test]

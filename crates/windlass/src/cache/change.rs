@@ -30,6 +30,9 @@ pub enum Origin {
     Relist,
     /// Nothing changed: the object is being replayed.
     Resync,
+    /// The object still exists, but its namespace is no longer watched. It looks like a deletion in
+    /// [`Changes`](crate::Changes), and triggers no controller.
+    OutOfScope,
 }
 
 impl Delta {

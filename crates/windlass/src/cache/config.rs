@@ -9,7 +9,8 @@ use kube::Resource;
 use smol_str::SmolStr;
 use windlass_wire::{Encoding, Schema};
 
-use super::{Form, View};
+use super::namespaces::Changing;
+use super::{Form, NamespaceList, View};
 use crate::object::Endpoint;
 use crate::{Error, ErrorKind, FieldSelector, Kind, LabelSelector, Object, Query, Result};
 
@@ -96,6 +97,7 @@ impl CacheConfig {
 
     /// Replaces the default namespaces. One that had a label selector of its own keeps it.
     pub(crate) fn watch_only<'a>(&mut self, namespaces: impl Iterator<Item = &'a str>) {
+        self.defaults.changing = None;
         let before = self.defaults.namespaces.take().unwrap_or_default();
         self.defaults = self.defaults.clone().namespaces(namespaces);
         for (name, labels) in self.defaults.namespaces.iter_mut().flatten() {
@@ -109,14 +111,23 @@ impl CacheConfig {
             Some(kind) => &self.declared.get(kind)?.1,
             None => &self.defaults,
         };
+        if options.changing.is_some() {
+            return Some(Vec::new());
+        }
         Some(options.namespaces.as_ref()?.keys().map(SmolStr::to_string).collect())
+    }
+
+    /// Whether some kind is watched in the namespaces that match a selector.
+    pub(crate) fn selects_namespaces(&self) -> bool {
+        let mut all = self.declared.values().map(|(_, options)| options).chain([&self.defaults]);
+        all.any(|options| matches!(options.changing, Some(Changing::Matching(_))))
     }
 
     pub(crate) fn caches_when_read(&self, kind: &Kind) -> bool {
         self.on_first_read && self.serves_reads(kind)
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         self.defaults.check(None).map_err(|error| error.context("the cache's defaults"))?;
         self.declared.iter().try_for_each(|(kind, (view, options))| {
             options.check(Some(view)).map_err(|error| error.context(format!("cache {kind}")))
@@ -137,8 +148,13 @@ impl CacheConfig {
             }
             namespaces
         });
+        let (namespaces, changing) = match (own.namespaces, own.changing) {
+            (None, None) => (inherited_namespaces, defaults.changing),
+            chosen => chosen,
+        };
         CacheOptions {
-            namespaces: own.namespaces.or(inherited_namespaces),
+            namespaces,
+            changing,
             labels: own.labels.or(defaults.labels),
             fields: own.fields.or(defaults.fields),
             transform: own.transform.or(defaults.transform),
@@ -158,6 +174,7 @@ impl CacheConfig {
 pub struct CacheOptions {
     /// Each namespace with the label selector that it has of its own. Empty for all namespaces.
     namespaces: Option<BTreeMap<SmolStr, Option<LabelSelector>>>,
+    pub(super) changing: Option<Changing>,
     labels: Option<LabelSelector>,
     fields: Option<FieldSelector>,
     pub(super) transform: Option<Transform>,
@@ -194,6 +211,23 @@ impl CacheOptions {
         self = self.namespaces([namespace]);
         let selector = self.accept(selector);
         self.namespaces.get_or_insert_default().insert(namespace.into(), selector);
+        self
+    }
+
+    /// Like [`namespaces`](Self::namespaces), for a list that changes while the manager runs.
+    ///
+    /// When a namespace leaves, its objects are no longer reconciled. They do not count as deleted.
+    pub fn namespaces_in(self, list: &NamespaceList) -> Self {
+        Self { changing: Some(Changing::Listed(list.clone())), ..self }
+    }
+
+    /// Like [`namespaces_in`](Self::namespaces_in), for the namespaces whose labels match. It needs
+    /// the right to list and watch Namespaces.
+    pub fn namespaces_matching(
+        mut self,
+        selector: impl TryInto<LabelSelector, Error: Into<Error>>,
+    ) -> Self {
+        self.changing = self.accept(selector).map(Changing::Matching);
         self
     }
 
@@ -266,25 +300,31 @@ impl CacheOptions {
             return refuse(format!("the transform is for {kind} alone"));
         }
         let cluster_scoped = view.and_then(|v| v.endpoint.as_ref()).is_some_and(|e| !e.namespaced);
-        if cluster_scoped && self.namespaces.as_ref().is_some_and(|listed| !listed.is_empty()) {
+        let listed = self.namespaces.as_ref().is_some_and(|listed| !listed.is_empty());
+        if cluster_scoped && (listed || self.changing.is_some()) {
             return refuse("a cluster-scoped kind has no namespaces".into());
+        }
+        if self.namespaces.is_some() && self.changing.is_some() {
+            return refuse("the namespaces cannot be both fixed and changing".into());
         }
         self.error.clone().map_or(Ok(()), Err)
     }
 
     /// What each watch of a kind with these options covers.
     pub(super) fn scopes(&self, namespaced: bool) -> Vec<Query> {
-        let scope = |query: Query, labels: &Option<LabelSelector>| {
-            let labels = labels.as_ref().or(self.labels.as_ref()).cloned().unwrap_or_default();
-            query.labels(labels).fields(self.fields.clone().unwrap_or_default())
-        };
         match self.namespaces.as_ref().filter(|listed| namespaced && !listed.is_empty()) {
             Some(listed) => listed
                 .iter()
-                .map(|(name, labels)| scope(Query::in_namespace(name), labels))
+                .map(|(name, labels)| self.scope(Query::in_namespace(name), labels))
                 .collect(),
-            None => vec![scope(Query::all(), &None)],
+            None => vec![self.scope(Query::all(), &None)],
         }
+    }
+
+    /// `query` with the selectors of these options, or with `labels` in place of theirs.
+    pub(super) fn scope(&self, query: Query, labels: &Option<LabelSelector>) -> Query {
+        let labels = labels.as_ref().or(self.labels.as_ref()).cloned().unwrap_or_default();
+        query.labels(labels).fields(self.fields.clone().unwrap_or_default())
     }
 }
 
@@ -338,6 +378,9 @@ mod tests {
             (config().kind::<Pod>(options().labels("a b")), "cache Pod: malformed label selector"),
             (config().kind::<Node>(options().namespaces(["a"])), "cluster-scoped"),
             (config().defaults(options().namespaces([""])), "empty name"),
+            (config().defaults(options().namespaces(["a"]).namespaces_matching("b")), "both fixed"),
+            (config().kind::<Node>(options().namespaces_matching("a")), "cluster-scoped"),
+            (config().defaults(options().namespaces_matching("a b")), "malformed label selector"),
             (config().defaults(options().transform(|_: &mut Pod| {})), "for Pod alone"),
         ] {
             let error = config.check().unwrap_err().to_string();

@@ -12,9 +12,10 @@ use tokio_util::sync::CancellationToken;
 use super::change::{Delta, Deltas, Origin};
 use super::codec::{Home, Retention};
 use super::fetch::Fetch;
+use super::optional::Demand;
 use super::partition::{Partition, State};
 use super::table::{Table, UserIndex};
-use super::{CacheOptions, Form, Intake, Services, Version, View, reflector};
+use super::{CacheOptions, Form, Intake, Record, Services, Version, View, reflector};
 use crate::health::Readiness;
 use crate::object::Endpoint;
 use crate::{Backoff, Counter, Error, ErrorKind, Exponential, Kind, Query, Result, panic};
@@ -26,10 +27,12 @@ const DISCOVERY_BACKOFF: Exponential =
 pub(crate) struct Informer {
     pub(super) services: Arc<Services>,
     pub(super) intake: Intake,
-    options: CacheOptions,
+    pub(super) options: CacheOptions,
+    pub(super) demand: Demand,
     /// Set before the first partition exists. A dynamic kind gets it from discovery.
-    endpoint: OnceLock<Endpoint>,
-    undiscovered: Mutex<Option<(Readiness, Option<Error>)>>,
+    pub(super) endpoint: OnceLock<Endpoint>,
+    /// Present while the endpoint or the namespaces are still to be found, with the reason.
+    pub(super) unopened: Mutex<Option<(Readiness, Option<Error>)>>,
     form: Mutex<Form>,
     /// Sorted by namespace.
     pub(super) partitions: RwLock<Vec<Arc<Partition>>>,
@@ -71,9 +74,10 @@ impl Informer {
                 home: Some(Home { retention, undecodable }),
             },
             options,
+            demand: Demand::default(),
             services: services.clone(),
             endpoint: OnceLock::new(),
-            undiscovered: Mutex::new(None),
+            unopened: Mutex::new(None),
             form: Mutex::new(Form::Metadata),
             partitions: RwLock::default(),
             indexes: RwLock::default(),
@@ -97,7 +101,7 @@ impl Informer {
         match &view.endpoint {
             Some(endpoint) => informer.open(endpoint.clone()),
             None => {
-                *informer.undiscovered.lock() = Some((informer.readiness(""), None));
+                *informer.unopened.lock() = Some((informer.readiness(""), None));
                 services.spawn(&informer.stop, informer.clone().discover());
             }
         }
@@ -139,18 +143,23 @@ impl Informer {
         for failures in 1.. {
             match Endpoint::discover(self.kind(), &self.services.mapper).await {
                 Ok(endpoint) => return self.open(endpoint),
-                Err(error) => {
-                    if let Some((readiness, problem)) = &mut *self.undiscovered.lock() {
-                        self.record_failure(error, problem, readiness);
-                    }
-                    self.announce();
-                }
+                Err(error) => self.cannot_open(error),
             }
             sleep(DISCOVERY_BACKOFF.delay(failures)).await;
         }
     }
 
+    pub(super) fn cannot_open(&self, error: Error) {
+        if let Some((readiness, problem)) = &mut *self.unopened.lock() {
+            self.record_failure(error, problem, readiness);
+        }
+        self.announce();
+    }
+
     fn open(self: &Arc<Self>, endpoint: Endpoint) {
+        if let Some(changing) = self.options.changing.as_ref().filter(|_| endpoint.namespaced) {
+            return self.follow_namespaces(endpoint, changing);
+        }
         let scopes = self.options.scopes(endpoint.namespaced);
         self.endpoint.get_or_init(|| endpoint);
         let partitions = scopes.into_iter().map(|scope| {
@@ -160,11 +169,11 @@ impl Informer {
             partition
         });
         self.partitions.write().extend(partitions);
-        *self.undiscovered.lock() = None;
+        *self.unopened.lock() = None;
         self.announce();
     }
 
-    fn readiness(&self, namespace: &str) -> Readiness {
+    pub(super) fn readiness(&self, namespace: &str) -> Readiness {
         let separator = if namespace.is_empty() { "" } else { "-in-" };
         let name = format!("cache-{}{separator}{namespace}", self.kind().qualified());
         self.services.health.condition(name.to_lowercase())
@@ -261,6 +270,13 @@ impl Informer {
     }
 
     fn record_failure(&self, mut error: Error, problem: &mut Option<Error>, readiness: &Readiness) {
+        if self.tolerates(&error) {
+            readiness.set_ready();
+            if problem.replace(error).is_none_or(|known| !self.tolerates(&known)) {
+                tracing::info!(kind = %self.kind(), "an optional kind is not served; waiting for it");
+            }
+            return;
+        }
         if error.kind() == ErrorKind::UnknownKind {
             error = error.context("is its CRD installed?");
         }
@@ -295,17 +311,18 @@ impl Informer {
     }
 
     pub(crate) fn is_synced(&self) -> bool {
-        self.undiscovered.lock().is_none() && self.count(|state| state.synced.is_none()) == 0
+        let opened = self.unopened.lock().is_none();
+        opened && self.count(|state| state.synced.is_none()) == 0 || self.is_absent()
     }
 
     pub(super) fn is_starting(&self) -> bool {
-        matches!(*self.undiscovered.lock(), Some((_, None))) || self.count(State::is_starting) > 0
+        matches!(*self.unopened.lock(), Some((_, None))) || self.count(State::is_starting) > 0
     }
 
     /// Why some watch is down, if one is.
     pub(crate) fn problem(&self) -> Option<Error> {
-        let undiscovered = self.undiscovered.lock().as_ref().and_then(|(_, error)| error.clone());
-        undiscovered
+        let unopened = self.unopened.lock().as_ref().and_then(|(_, error)| error.clone());
+        unopened
             .or_else(|| self.partitions.read().iter().find_map(|p| p.state.read().problem.clone()))
     }
 
@@ -316,8 +333,11 @@ impl Informer {
 
     /// Waits until there is something to work with: one failing namespace holds up no other.
     pub(crate) async fn usable(&self) {
-        let any_synced = || self.is_synced() || self.count(|state| state.synced.is_some()) > 0;
-        self.wait_until(|| !self.is_starting() && any_synced()).await;
+        self.wait_until(|| self.is_usable()).await;
+    }
+
+    pub(super) fn is_usable(&self) -> bool {
+        !self.is_starting() && (self.is_synced() || self.count(|state| state.synced.is_some()) > 0)
     }
 
     /// Waits until reads include every write that any client has completed by now.
@@ -336,6 +356,19 @@ impl Informer {
             })
         })
         .await;
+    }
+}
+
+impl Subscription {
+    /// Tells the listener again of the stored objects that are `wanted`, as if it had just begun.
+    pub(crate) fn replay(&self, wanted: impl Fn(&Record) -> bool) {
+        let Some(informer) = self.informer.upgrade() else { return };
+        let mut listeners = informer.listeners.lock();
+        let Some((_, listener)) = listeners.iter_mut().find(|(id, _)| *id == self.id) else {
+            return;
+        };
+        let stored = informer.replay(Origin::FirstList);
+        stored.iter().filter(|d| wanted(d.latest())).for_each(|d| informer.tell(listener, d));
     }
 }
 

@@ -15,6 +15,8 @@ mod identity;
 mod informer;
 #[cfg(test)]
 mod model;
+mod namespaces;
+mod optional;
 mod partition;
 mod reads;
 mod record;
@@ -54,6 +56,7 @@ pub(crate) use doubt::Lands;
 pub(crate) use fetch::{Fetch, Page, url};
 pub(crate) use identity::{Uid, Version};
 pub(crate) use informer::{Informer, Listener, Subscription};
+pub use namespaces::NamespaceList;
 pub(crate) use reads::unknown_index;
 pub(crate) use record::Record;
 pub(crate) use report::CacheReport;
@@ -103,6 +106,7 @@ struct Entry {
 pub(crate) struct InformerHandle {
     informer: Arc<Informer>,
     cache: Weak<Shared>,
+    demand: Option<Arc<()>>,
 }
 
 impl Cache {
@@ -117,7 +121,9 @@ impl Cache {
         let (tasks, receiver) = mpsc::unbounded_channel();
         let (budget, running) =
             (Arc::new(Budget::new(config.decoded_budget)), AtomicBool::new(false));
-        let services = Services { transport, mapper, metrics, health, budget, tasks, running };
+        let selections = Default::default();
+        let services =
+            Services { transport, mapper, metrics, health, budget, selections, tasks, running };
         let shared = Shared {
             services: Arc::new(services),
             config,
@@ -209,6 +215,13 @@ impl Cache {
         join_all(self.informers().iter().map(|informer| informer.catch_up())).await;
     }
 
+    /// Has the effect of [`catch_up`](Self::catch_up) at once: readers wait for the list instead.
+    pub(crate) fn distrust(&self) {
+        for informer in self.informers() {
+            informer.partitions.read().iter().for_each(|partition| partition.distrust());
+        }
+    }
+
     /// Runs the watches until `stop`. A cache runs once; before and after, reads go to the server.
     pub(crate) fn run(&self, stop: CancellationToken) -> impl Future<Output = ()> + Send + use<> {
         let tasks = self.shared.tasks.lock().take();
@@ -256,7 +269,8 @@ impl Cache {
         entry.handles += 1;
         entry.informer.require(view.form);
         routes.write().retain(|_, route| route.endpoint.kind != view.kind);
-        InformerHandle { informer: entry.informer.clone(), cache: Arc::downgrade(&self.shared) }
+        let cache = Arc::downgrade(&self.shared);
+        InformerHandle { informer: entry.informer.clone(), cache, demand: None }
     }
 
     /// Looks at the route of `K`, if it has been used before.

@@ -32,6 +32,8 @@ pub(super) struct State {
     pub(super) listing: bool,
     /// The newest request for a list that has been met.
     pub(super) relisted: u64,
+    /// The request that a list must meet for the store to be trusted.
+    pub(super) barrier: u64,
     /// Why the watch is down, if it is.
     pub(super) problem: Option<Error>,
     pub(super) watching: bool,
@@ -50,6 +52,7 @@ impl Partition {
             synced: None,
             listing: false,
             relisted: 0,
+            barrier: 0,
             problem: None,
             watching: false,
             following: false,
@@ -63,6 +66,12 @@ impl Partition {
     pub(super) fn request_relist(&self) -> u64 {
         self.relists.send_modify(|requests| *requests += 1);
         *self.relists.borrow()
+    }
+
+    /// Serves no read until a list that starts after now has arrived.
+    pub(super) fn distrust(&self) {
+        let mut state = self.state.write();
+        (state.synced, state.barrier) = (None, self.request_relist());
     }
 }
 

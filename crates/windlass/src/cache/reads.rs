@@ -36,6 +36,11 @@ impl Informer {
         self.partitions_of(namespace).iter().any(|partition| partition.scope.has_selector())
     }
 
+    /// Whether a listener can count on hearing of every object in `namespace`, which is watched.
+    pub(crate) fn tells_all_of(&self, namespace: &str) -> bool {
+        !self.is_narrowed(namespace) && !self.has_changing_namespaces()
+    }
+
     /// Answers a get on the spot, unless [`Informer::get`] would have to wait or ask.
     pub(crate) fn peek<T>(
         &self,
@@ -50,12 +55,16 @@ impl Informer {
     }
 
     pub(crate) async fn get(&self, form: Form, key: (&str, &str)) -> Result<Option<Arc<Record>>> {
-        let Some(partition) = self.partition(key.0) else { return Ok(None) };
-        if self.make_current(&partition, form, Read::One(key)).await? {
+        // A namespace may have left since the caller found it covered.
+        let partition = self.partition(key.0);
+        if let Some(partition) = &partition
+            && self.make_current(partition, form, Read::One(key)).await?
+        {
             return Ok(partition.state.read().store.table().get(key).cloned());
         }
         self.services.count_live_read(self.kind(), "get");
-        Ok(self.ask_for(&partition, key).await?.0)
+        let scope = partition.map_or_else(Query::all, |partition| partition.scope.clone());
+        Ok(self.ask_for(&scope, key).await?.0)
     }
 
     /// Visits the matches in the order of their keys. `visit` runs under the store's lock.
@@ -66,7 +75,14 @@ impl Informer {
         visit: &mut (dyn FnMut(&Arc<Record>) + Send),
     ) -> Result<()> {
         let search = self.search(query)?;
-        for partition in self.partitions_of(&query.namespace) {
+        if self.has_changing_namespaces() && query.namespace.is_empty() {
+            Box::pin(self.know_namespaces()).await?;
+        }
+        let partitions = self.partitions_of(&query.namespace);
+        if partitions.is_empty() && !query.namespace.is_empty() {
+            return Box::pin(self.list_live(&Query::all(), &search, visit)).await;
+        }
+        for partition in partitions {
             if self.make_current(&partition, form, Read::Many(query)).await? {
                 if !partition.state.read().store.table().search(&search, &mut *visit) {
                     let mut state = partition.state.write();
@@ -75,15 +91,25 @@ impl Informer {
                 }
                 continue;
             }
-            self.services.count_live_read(self.kind(), "list");
-            let mut scope = partition.scope.clone().selected_by(query);
-            scope.namespace = scope.namespace.max(query.namespace.clone());
-            let mut found = Vec::new();
-            let keep = |record| found.extend(Some(Arc::new(record)).filter(|r| search.matches(r)));
-            self.fetch(&scope).list(Page::default(), None, keep).await?;
-            found.sort_by(|a, b| a.key.cmp(&b.key));
-            found.iter().for_each(&mut *visit);
+            Box::pin(self.list_live(&partition.scope, &search, visit)).await?;
         }
+        Ok(())
+    }
+
+    async fn list_live(
+        &self,
+        scope: &Query,
+        search: &Search<'_>,
+        visit: &mut (dyn FnMut(&Arc<Record>) + Send),
+    ) -> Result<()> {
+        self.services.count_live_read(self.kind(), "list");
+        let mut scope = scope.clone().selected_by(search.query);
+        scope.namespace = scope.namespace.max(search.query.namespace.clone());
+        let mut found = Vec::new();
+        let keep = |record| found.extend(Some(Arc::new(record)).filter(|r| search.matches(r)));
+        self.fetch(&scope).list(Page::default(), None, keep).await?;
+        found.sort_by(|a, b| a.key.cmp(&b.key));
+        found.iter().for_each(visit);
         Ok(())
     }
 
@@ -158,7 +184,7 @@ impl Informer {
     ) -> Result<Vec<Answer>> {
         if doubts.len() <= MAX_SETTLED_BY_NAME {
             let keys = doubts.iter().map(|(key, _)| (key.namespace(), key.name()));
-            let answers: Vec<_> = keys.map(|key| self.ask_for(partition, key)).collect();
+            let answers: Vec<_> = keys.map(|key| self.ask_for(&partition.scope, key)).collect();
             return try_join_all(answers).await;
         }
         let mut found: HashMap<_, _> = doubts.iter().map(|(key, _)| (key.clone(), None)).collect();
@@ -173,13 +199,8 @@ impl Informer {
     }
 
     /// A list rather than a get: it applies the watch's selectors, and dates an absence.
-    async fn ask_for(
-        &self,
-        partition: &Partition,
-        (namespace, name): (&str, &str),
-    ) -> Result<Answer> {
-        let mut scope =
-            partition.scope.clone().fields(FieldSelector::equals("metadata.name", name)?);
+    async fn ask_for(&self, scope: &Query, (namespace, name): (&str, &str)) -> Result<Answer> {
+        let mut scope = scope.clone().fields(FieldSelector::equals("metadata.name", name)?);
         scope.namespace = namespace.into();
         let mut found = None;
         let keep = |record| found = Some(Arc::new(record));

@@ -154,7 +154,8 @@ impl<'a> Reflector<'a> {
         }
 
         // Whoever asks for a list may doubt that watches are timely, so it is not streamed.
-        let requested = *self.partition.relists.borrow() > self.partition.state.read().relisted;
+        let requests = *self.partition.relists.borrow();
+        let requested = requests > self.partition.state.read().relisted;
         if !requested {
             match self.stream_list().await {
                 Err(error) if may_lack_streaming(&error) => {
@@ -285,7 +286,8 @@ impl<'a> Reflector<'a> {
         let Listing { records, form, start, request } = listing;
         self.informer.relists.inc();
         self.informer.apply(self.partition, |state| {
-            (state.synced, state.listing, state.relisted) = (Some(form), false, request);
+            let synced = (request >= state.barrier).then_some(form);
+            (state.synced, state.listing, state.relisted) = (synced, false, request);
             state.store.replace(&records, Version::new(version), start)
         });
         self.informer.announce();

@@ -21,6 +21,8 @@ pub(crate) struct CacheReport {
     pub(crate) watching: bool,
     #[serde(skip)]
     pub(crate) following: bool,
+    /// Whether the kind is optional, and not served.
+    pub(crate) absent: bool,
     pub(crate) problem: Option<String>,
 }
 
@@ -36,7 +38,11 @@ impl Informer {
             synced: self.is_synced(),
             watching: self.endpoint().is_some(),
             following: true,
-            problem: self.problem().map(|error| error.to_string()),
+            absent: self.is_absent(),
+            problem: self
+                .problem()
+                .filter(|error| !self.tolerates(error))
+                .map(|error| error.to_string()),
         };
         for partition in self.partitions.read().iter() {
             let (state, namespace) = (partition.state.read(), &partition.scope.namespace);

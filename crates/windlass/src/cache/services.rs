@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::budget::Budget;
+use super::namespaces::Selections;
 use crate::discovery::Mapper;
 use crate::health::Health;
 use crate::transport::Transport;
@@ -19,6 +20,7 @@ pub(crate) struct Services {
     pub(crate) metrics: Metrics,
     pub(crate) health: Health,
     pub(super) budget: Arc<Budget>,
+    pub(super) selections: Selections,
     pub(super) tasks: mpsc::UnboundedSender<Task>,
     pub(super) running: AtomicBool,
 }

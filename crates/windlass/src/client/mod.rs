@@ -195,6 +195,15 @@ impl Client {
         })
     }
 
+    /// Refuses writes whenever `other` does, and only then.
+    pub(crate) fn fenced_like(&self, other: &Self) -> Self {
+        self.with(|settings| settings.fence.clone_from(&other.settings.fence))
+    }
+
+    pub(crate) fn fence(&self) -> Fence {
+        self.settings.fence.clone().unwrap_or_else(|| Arc::new(|| Ok(())))
+    }
+
     pub(crate) fn journaled(&self, journal: Arc<Journal>) -> Self {
         Self { settings: self.settings.clone(), journal: Some(journal) }
     }

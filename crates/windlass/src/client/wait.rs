@@ -41,7 +41,7 @@ impl Client {
         let (key, kind) = (self.key(&route, key.as_key())?, route.endpoint.kind.clone());
         let view =
             View { kind: kind.clone(), endpoint: Some(route.endpoint.clone()), form: route.form };
-        let shared = route.reader(key.namespace()).is_some_and(|i| !i.is_narrowed(key.namespace()));
+        let shared = route.reader(key.namespace()).is_some_and(|i| i.tells_all_of(key.namespace()));
         let own_cache =
             (!shared || self.settings.live).then(|| self.cache_of_one(&key)).transpose()?;
         let informer = own_cache.as_ref().unwrap_or(self.cache()).watch(&view);

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::engine::{Blueprint, Settings};
+use super::engine::{Blueprint, Placement, Settings};
 use super::primary::{Finalizer, Form, OfPrimary, on_object};
 use super::queue::Policy;
 use super::reconciler::AnyReconciler;
@@ -69,6 +69,7 @@ impl<K, R: Request> ControllerBuilder<K, R> {
             rate_limit: None,
             needs_leadership: true,
             single_run: None,
+            placement: Placement::default(),
         };
         Self {
             settings,

@@ -98,7 +98,9 @@ impl<O: Object> Children<'_, O> {
         let query = Query::owned_by::<O>(self.owner).label(DECLARED_BY, &controller.name);
         for kind in &controller.ledger.owned {
             let mut client = self.cx.client().dynamic(kind.clone());
-            let route = client.route::<Metadata<DynamicObject>>().await?;
+            // An optional kind that is not served has no objects.
+            let route = client.route::<Metadata<DynamicObject>>().await.ignore_unknown_kind()?;
+            let Some(route) = route else { continue };
             // A selector may hide children from the cache. Only a change of plan makes one unwanted.
             if route
                 .reader(&query.namespace)
@@ -116,7 +118,7 @@ impl<O: Object> Children<'_, O> {
                     unwanted.push(record.clone());
                 }
             };
-            client.visit(&route, query.clone(), &mut consider).await?;
+            client.visit(&route, query.clone(), &mut consider).await.ignore_unknown_kind()?;
             for record in unwanted {
                 let Metadata::<DynamicObject> { metadata, .. } = record.decode()?;
                 // If it has changed since, it may no longer be ours.

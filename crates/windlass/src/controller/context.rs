@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Trigger;
 use super::ledger::Ledger;
-use crate::{Cache, Client, Kind, Recorder};
+use super::{Placement, Trigger};
+use crate::{Cache, Client, Cluster, Kind, Recorder, Result};
 
 /// The client, and facts about this run. It is cheap to clone.
 #[derive(Clone)]
@@ -29,6 +29,7 @@ pub(super) struct Surroundings {
     /// The primary kind, if it has no Rust type.
     pub(super) dynamic_primary: Option<Kind>,
     pub(super) ledger: Arc<Ledger>,
+    pub(super) placement: Placement,
 }
 
 #[derive(Clone, Copy)]
@@ -43,6 +44,18 @@ impl Context {
     /// The manager's cache.
     pub fn cache(&self) -> &Cache {
         self.client.cache()
+    }
+
+    /// A [further cluster](crate::Manager::add_cluster), by name. While its server is known to be
+    /// unreachable this fails at once, so that no worker waits for a timeout.
+    pub fn cluster(&self, name: &str) -> Result<Cluster> {
+        self.controller.placement.clusters.get(name, &self.client)
+    }
+
+    /// The cluster that this request and [`client`](Self::client) belong to, if the controller runs
+    /// [in each](crate::Manager::add_to_each_cluster). `None` in the manager's own.
+    pub fn cluster_name(&self) -> Option<&str> {
+        self.controller.placement.cluster.as_deref()
     }
 
     /// Records Kubernetes events, which `kubectl describe` shows under an object.

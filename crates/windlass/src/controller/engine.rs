@@ -5,22 +5,25 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde::Serialize;
+use smol_str::SmolStr;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::context::Surroundings;
+use super::gate::Gate;
 use super::ledger::Ledger;
 use super::meters::Meters;
+use super::plug::{Plug, Prepared, Taps};
 use super::queue::{Policy, Queue, QueueReport};
 use super::reconciler::AnyReconciler;
 use super::single_run::SingleRun;
-use super::source::{Start, Wiring};
 use super::worker::Worker;
 use super::{RateLimit, Request, Source};
-use crate::cache::{InformerHandle, View};
-use crate::client::invalid;
-use crate::{Client, Cluster, LabelSelector, Permission, Recorder, Result};
+use crate::cache::{Informer, InformerHandle, View};
+use crate::clusters::Clusters;
+use crate::{Client, Cluster, Metrics, Permission, Recorder, Result};
 
 const STUCK_AFTER: Duration = Duration::from_secs(60);
 
@@ -37,6 +40,15 @@ pub(crate) struct Settings {
     pub(crate) rate_limit: Option<RateLimit>,
     pub(crate) needs_leadership: bool,
     pub(super) single_run: Option<SingleRun>,
+    pub(crate) placement: Placement,
+}
+
+/// Where a manager runs a controller.
+#[derive(Default)]
+pub(crate) struct Placement {
+    pub(crate) clusters: Clusters,
+    /// Which of them the controller is in; `None` for the manager's own.
+    pub(crate) cluster: Option<SmolStr>,
 }
 
 /// The rest of it.
@@ -58,9 +70,13 @@ pub(crate) struct ControllerProbe(Arc<Probe>);
 
 struct Probe {
     name: String,
+    cluster: Option<SmolStr>,
+    metrics: Metrics,
     watches: Vec<String>,
     workers: usize,
     started: AtomicBool,
+    /// True once its metrics are gone. A scrape holds the lock, so that it cannot bring them back.
+    retired: Mutex<bool>,
     meters: Arc<Meters>,
     queue: Box<ReportQueue>,
 }
@@ -85,34 +101,28 @@ impl<R: Request> Blueprint<R> {
         client: Client,
     ) -> Result<BoundController> {
         let name = &settings.name;
-        if name.is_empty() || LabelSelector::equals("name", name).is_err() {
-            return Err(invalid(format!(
-                "the controller name {name:?} is not valid as a label's value"
-            )));
-        } else if settings.workers == 0 {
-            return Err(invalid(format!("the controller {name} has no workers")));
-        } else if self.sources.is_empty() {
-            return Err(invalid(format!("the controller {name} watches nothing")));
-        }
-
         let queue = Queue::new(self.policy);
         let reported = queue.clone();
         let probe = Arc::new(Probe {
             name: name.clone(),
+            cluster: settings.placement.cluster.clone(),
+            metrics: cluster.metrics().clone(),
             watches: self.sources.iter().map(|source| source.description.clone()).collect(),
             workers: settings.workers,
             started: AtomicBool::new(false),
+            retired: Mutex::new(false),
             meters: Arc::new(Meters::new(cluster.metrics(), name, settings.workers)),
             queue: Box::new(move |filter| reported.report(filter)),
         });
         let weak = Arc::downgrade(&probe);
         cluster.metrics().before_scrape(move || {
-            weak.upgrade().inspect(|probe| probe.meters.refresh(&(probe.queue)(""))).is_some()
+            let Some(probe) = weak.upgrade() else { return false };
+            let retired = probe.retired.lock();
+            (!*retired).then(|| probe.meters.refresh(&(probe.queue)(""))).is_some()
         });
 
         let watch = |view: &View| cluster.cache().watch(view);
-        let sources =
-            self.sources.into_iter().map(|source| (source.view.as_ref().map(watch), source.start));
+        let sources = self.sources.into_iter().map(|source| source.prepare(cluster.cache()));
         let engine = Engine {
             sources: sources.collect(),
             primary: settings.primary.as_ref().map(watch),
@@ -147,6 +157,24 @@ impl ControllerProbe {
         &self.0.name
     }
 
+    pub(crate) fn cluster(&self) -> Option<&str> {
+        self.0.cluster.as_deref()
+    }
+
+    /// The name, with the cluster if that is a further one.
+    pub(crate) fn title(&self) -> String {
+        match self.cluster() {
+            Some(cluster) => format!("{} in {cluster}", self.name()),
+            None => self.name().to_owned(),
+        }
+    }
+
+    /// Takes the controller's series out of the metrics.
+    pub(crate) fn retire(&self) {
+        *self.0.retired.lock() = true;
+        self.0.metrics.remove("controller", self.name());
+    }
+
     /// How many reconciles there have been, and how many failed.
     pub(crate) fn totals(&self) -> (u64, u64) {
         (self.0.meters.reconciles(), self.0.meters.errors.get())
@@ -158,9 +186,9 @@ impl ControllerProbe {
 
     /// Lists only the keys whose name or error contains `filter`.
     pub(crate) fn report_matching(&self, filter: &str) -> ControllerReport {
-        let Probe { name, watches, workers, started, meters, queue } = &*self.0;
+        let Probe { watches, workers, started, meters, queue, .. } = &*self.0;
         ControllerReport {
-            name: name.clone(),
+            name: self.title(),
             watches: watches.clone(),
             workers: *workers,
             started: started.load(Relaxed),
@@ -173,7 +201,7 @@ impl ControllerProbe {
 
 struct Engine<R> {
     settings: Settings,
-    sources: Vec<(Option<InformerHandle>, Start<R>)>,
+    sources: Vec<Prepared<R>>,
     primary: Option<InformerHandle>,
     reconciler: Box<dyn AnyReconciler<R>>,
     queue: Queue<R>,
@@ -185,27 +213,27 @@ struct Engine<R> {
 impl<R: Request> Engine<R> {
     async fn run(self, stop: CancellationToken) {
         let Self { settings, sources, primary, reconciler, queue, client, events, probe } = self;
-        let (informers, starts): (Vec<_>, Vec<_>) = sources.into_iter().unzip();
-        for informer in informers.iter().flatten() {
-            if stop.run_until_cancelled(informer.usable()).await.is_none() {
-                return;
-            }
+        let informers = sources.iter().filter_map(|source| source.informer.as_deref().cloned());
+        let synced = wait_for_caches(primary.as_deref(), informers.collect());
+        if stop.run_until_cancelled(synced).await.is_none() {
+            return;
         }
 
+        let gate = primary.as_deref().and_then(Gate::new);
+        let plug = Plug {
+            queue: queue.clone(),
+            client: client.clone(),
+            primary: primary.as_ref().and_then(|informer| informer.endpoint()).cloned(),
+            clusters: settings.placement.clusters.clone(),
+            taps: Taps::default(),
+        };
         let mut tasks = JoinSet::new();
-        let mut subscriptions = Vec::new();
-        for (informer, start) in informers.iter().zip(starts) {
-            let primary = primary.as_ref().and_then(|informer| informer.endpoint());
-            let listener =
-                start(Wiring { queue: &queue, client: &client, primary, tasks: &mut tasks });
-            subscriptions
-                .extend(informer.as_ref().zip(listener).map(|(i, listener)| i.subscribe(listener)));
-        }
+        // Kept until the last reconcile has ended, since they keep their kinds cached.
+        let _taps: Vec<_> = sources.into_iter().map(|s| plug.connect(s, &mut tasks)).collect();
         let owned = settings.owned.iter().map(|view| view.kind.clone()).collect();
-        let (ledger, closing) = Ledger::open(primary.as_deref(), owned);
-        subscriptions.extend(closing);
+        let (ledger, _closing) = Ledger::open(primary.as_deref(), owned);
 
-        let Settings { name, timeout, rate_limit, workers: count, .. } = settings;
+        let Settings { name, timeout, rate_limit, workers: count, placement, .. } = settings;
         let dynamic_primary =
             settings.primary.filter(|view| view.endpoint.is_none()).map(|view| view.kind);
         let surroundings = Arc::new(Surroundings {
@@ -215,6 +243,7 @@ impl<R: Request> Engine<R> {
             stop: stop.clone(),
             dynamic_primary,
             ledger,
+            placement,
         });
         if let Some(single_run) = settings.single_run {
             return single_run.perform(&*reconciler, surroundings).await;
@@ -222,6 +251,7 @@ impl<R: Request> Engine<R> {
         let (meters, queue_handle) = (probe.meters.clone(), queue.clone());
         let worker = Arc::new(Worker {
             queue: queue_handle,
+            gate,
             reconciler,
             surroundings,
             meters,
@@ -230,7 +260,13 @@ impl<R: Request> Engine<R> {
         });
         let workers: JoinSet<()> = (0..count).map(|_| worker.clone().run()).collect();
         probe.started.store(true, Relaxed);
-        tracing::info!(controller = probe.name, workers = count, "the controller has started");
+        let cluster = probe.cluster.as_deref();
+        tracing::info!(
+            controller = probe.name,
+            cluster,
+            workers = count,
+            "the controller has started"
+        );
 
         let upkeep = async {
             tokio::join!(
@@ -241,9 +277,18 @@ impl<R: Request> Engine<R> {
         };
         stop.run_until_cancelled(upkeep).await;
         queue.close();
-        drop((subscriptions, tasks));
+        drop(tasks);
         workers.join_all().await;
         probe.started.store(false, Relaxed);
+    }
+}
+
+async fn wait_for_caches(primary: Option<&Arc<Informer>>, watched: Vec<Arc<Informer>>) {
+    if let Some(primary) = primary {
+        primary.served().await;
+    }
+    for informer in watched {
+        informer.usable().await;
     }
 }
 

@@ -7,19 +7,23 @@ mod builder;
 mod children;
 mod context;
 mod engine;
+mod gate;
 mod ledger;
 mod mapper;
 mod meters;
 mod outcome;
+mod plug;
 mod predicate;
 mod primary;
 mod queue;
 mod rate_limit;
 mod reconciler;
+mod remote;
 mod single_run;
 mod source;
 mod trigger;
 mod watch;
+mod watches;
 mod worker;
 
 use std::fmt;
@@ -29,7 +33,7 @@ use tokio_util::sync::CancellationToken;
 pub use builder::{ControllerBuilder, NoPrimary};
 pub use children::Children;
 pub use context::Context;
-pub(crate) use engine::{BoundController, ControllerProbe, ControllerReport};
+pub(crate) use engine::{BoundController, ControllerProbe, ControllerReport, Placement};
 pub use outcome::{Action, OrRetry, Outcome, ReconcileError};
 pub use predicate::Predicate;
 pub use rate_limit::RateLimit;
@@ -38,10 +42,13 @@ pub use single_run::reconcile_once;
 pub use source::{Enqueue, Source};
 pub use trigger::{Cause, Priority, Trigger};
 pub use watch::Watch;
+pub use watches::Watches;
 
 use self::engine::{Blueprint, Settings};
+use self::plug::Leads;
 use crate::cache::View;
-use crate::{Client, Cluster, Permission, Result};
+use crate::client::invalid;
+use crate::{Client, Cluster, LabelSelector, Permission, Result};
 
 /// A reconciler, together with what triggers it. Add it to a manager to run it.
 ///
@@ -61,6 +68,8 @@ use crate::{Client, Cluster, Permission, Result};
 #[must_use]
 pub struct Controller {
     settings: Settings,
+    /// Each source's kind in the controller's own cluster, if it has one, and where it leads.
+    watches: Vec<(Option<View>, Leads)>,
     bind: Box<Bind>,
 }
 
@@ -70,6 +79,7 @@ impl Controller {
     fn new<R: Request>(settings: Settings, blueprint: Blueprint<R>) -> Self {
         Self {
             settings,
+            watches: blueprint.sources.iter().map(|s| (s.view.clone(), s.leads.clone())).collect(),
             bind: Box::new(|settings, cluster, client| blueprint.bind(settings, cluster, client)),
         }
     }
@@ -109,8 +119,29 @@ impl Controller {
         children.chain(owner).chain(permissions.iter().cloned())
     }
 
+    /// Refuses what could run in no cluster.
+    pub(crate) fn check(&self) -> Result<()> {
+        let Settings { name, workers, .. } = &self.settings;
+        let cause = if name.is_empty() || LabelSelector::equals("name", name).is_err() {
+            format!("the controller name {name:?} is not valid as a label's value")
+        } else if *workers == 0 {
+            format!("the controller {name} has no workers")
+        } else if self.watches.is_empty() {
+            format!("the controller {name} watches nothing")
+        } else {
+            return Ok(());
+        };
+        Err(invalid(cause))
+    }
+
+    pub(crate) fn placed(mut self, placement: Placement) -> Self {
+        self.settings.placement = placement;
+        self
+    }
+
     /// Starts caching the watched kinds, so that a standby is warm. Reconcilers get `client`.
     pub(crate) fn bind(self, cluster: &Cluster, client: Client) -> Result<BoundController> {
+        self.check()?;
         (self.bind)(self.settings, cluster, client)
     }
 }

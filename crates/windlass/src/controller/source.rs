@@ -9,6 +9,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval};
 
+use super::plug::{Leads, Plug};
 use super::queue::{Queue, Signal};
 use super::{Cause, Priority, Request, Trigger};
 use crate::cache::{Listener, View};
@@ -25,6 +26,9 @@ pub struct Source<R = Key> {
     pub(super) description: String,
     /// The kind to watch, if any.
     pub(super) view: Option<View>,
+    /// Whether the controller runs while that kind is not served.
+    pub(super) optional: bool,
+    pub(super) leads: Leads,
     pub(super) start: Start<R>,
 }
 
@@ -36,6 +40,7 @@ pub(super) struct Wiring<'a, R> {
     pub(super) client: &'a Client,
     pub(super) primary: Option<&'a Endpoint>,
     pub(super) tasks: &'a mut JoinSet<()>,
+    pub(super) plug: &'a Plug<R>,
 }
 
 impl<R: Request> Source<R> {
@@ -56,22 +61,32 @@ impl<R: Request> Source<R> {
             clock.set_missed_tick_behavior(MissedTickBehavior::Delay);
             stream::poll_fn(move |cx| clock.poll_tick(cx).map(Some))
         });
-        Self::feed(&format!("every {period:?}"), ticks.flatten().map(move |_| request.clone()))
+        let requests = ticks.flatten().map(move |_| request.clone());
+        Self { leads: Leads::Anywhere, ..Self::feed(&format!("every {period:?}"), requests) }
     }
 
     fn feed(description: &str, requests: impl Stream<Item = R> + Send + 'static) -> Self {
-        let start = move |wiring: Wiring<'_, R>| {
-            let queue = wiring.queue.clone();
-            wiring.tasks.spawn(async move {
-                let mut requests = pin!(requests);
-                while let Some(request) = requests.next().await {
-                    queue.add(request, Signal::new(Trigger::new(Cause::External)));
-                    tokio::task::consume_budget().await;
-                }
-            });
+        let source = Self::task(description, async move |Plug { queue, .. }| {
+            let mut requests = pin!(requests);
+            while let Some(request) = requests.next().await {
+                queue.add(request, Signal::new(Trigger::new(Cause::External)));
+                tokio::task::consume_budget().await;
+            }
+        });
+        Self { leads: Leads::FromOutside, ..source }
+    }
+
+    /// A source that is one task, which lives as long as the controller runs.
+    pub(super) fn task<F: Future<Output = ()> + Send + 'static>(
+        description: &str,
+        run: impl FnOnce(Plug<R>) -> F + Send + 'static,
+    ) -> Self {
+        let start = Box::new(move |wiring: Wiring<'_, R>| {
+            wiring.tasks.spawn(run(wiring.plug.clone()));
             None
-        };
-        Self { description: description.to_owned(), view: None, start: Box::new(start) }
+        });
+        let description = description.to_owned();
+        Self { description, view: None, optional: false, leads: Leads::Anywhere, start }
     }
 }
 

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use kube::core::DynamicObject;
 use tokio::sync::mpsc;
 
+use super::plug::Leads;
 use super::queue::Signal;
 use super::source::Wiring;
 use super::{Enqueue, Predicate, ReconcileError, Request, Source, mapper};
 use crate::cache::{Delta, Listener, View};
 use crate::object::Endpoint;
-use crate::{Change, Client, Key, Kind, Metadata, Object, Snapshot};
+use crate::{Change, Client, Key, Kind, Metadata, Object, Origin, Snapshot};
 
 /// A kind to watch. Filter it if you like, then say which requests each change stands for; that
 /// gives a [`Source`].
@@ -33,12 +34,13 @@ use crate::{Change, Client, Key, Kind, Metadata, Object, Snapshot};
 pub struct Watch<K> {
     pub(super) view: View,
     pub(super) filter: Option<Predicate<K>>,
+    optional: bool,
 }
 
 impl<K: Object<DynamicType = ()>> Watch<K> {
     /// Watches `K`. With [`Metadata<K>`], only the metadata is fetched and cached.
     pub fn new() -> Self {
-        Self { view: View::of::<K>(), filter: None }
+        Self::of(View::of::<K>())
     }
 }
 
@@ -51,21 +53,32 @@ impl<K: Object<DynamicType = ()>> Default for Watch<K> {
 impl Watch<DynamicObject> {
     /// Watches a kind that has no Rust type.
     pub fn dynamic(kind: Kind) -> Self {
-        Self { view: View::dynamic(kind), filter: None }
+        Self::of(View::dynamic(kind))
     }
 }
 
 impl Watch<Metadata<DynamicObject>> {
     /// Watches the metadata of a kind that has no Rust type.
     pub fn dynamic_metadata(kind: Kind) -> Self {
-        Self {
-            view: View { form: crate::cache::Form::Metadata, ..View::dynamic(kind) },
-            filter: None,
-        }
+        Self::of(View { form: crate::cache::Form::Metadata, ..View::dynamic(kind) })
     }
 }
 
 impl<K: Object> Watch<K> {
+    fn of(view: View) -> Self {
+        Self { view, filter: None, optional: false }
+    }
+
+    /// Lets the controller run, and the process be ready, while the kind's CRD is not installed.
+    ///
+    /// The watch starts within seconds of the CRD, and every object of the primary kind is then
+    /// reconciled again. Meanwhile requests for the kind fail, which
+    /// [`ignore_unknown_kind`](crate::Ignore::ignore_unknown_kind) can tell from other errors. A
+    /// controller whose primary kind is optional waits for it.
+    pub fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+
     /// Ignores the changes that `predicate` does not pass. Several filters must all pass.
     pub fn filter(mut self, predicate: Predicate<K>) -> Self {
         self.filter = Some(match self.filter.take() {
@@ -77,7 +90,8 @@ impl<K: Object> Watch<K> {
 
     /// Reconciles the key of the object itself.
     pub fn itself(self) -> Source {
-        self.handle(|change, queue| queue.add(change.key().clone()))
+        let source = self.handle(|change, queue| queue.add(change.key().clone()));
+        Source { leads: Leads::ToItself, ..source }
     }
 
     /// Reconciles the object's controller, if that is an `O`.
@@ -167,10 +181,13 @@ impl<K: Object> Watch<K> {
         self,
         handler: impl FnOnce(Wiring<'_, R>) -> H + Send + 'static,
     ) -> Source<R> {
-        let Self { view, filter } = self;
+        let Self { view, filter, optional } = self;
         let start = move |wiring: Wiring<'_, R>| {
             let mut handle = handler(wiring);
             let listener: Listener = Box::new(move |delta: &Delta| {
+                if delta.origin == Origin::OutOfScope {
+                    return;
+                }
                 let change = Change::new(delta.clone());
                 if filter.as_ref().is_none_or(|filter| filter.passes(&change)) {
                     handle(change);
@@ -178,7 +195,8 @@ impl<K: Object> Watch<K> {
             });
             Some(listener)
         };
-        Source { description: view.kind.to_string(), view: Some(view), start: Box::new(start) }
+        let (description, leads) = (view.kind.to_string(), Leads::Anywhere);
+        Source { description, view: Some(view), optional, leads, start: Box::new(start) }
     }
 }
 

@@ -7,6 +7,7 @@ use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
 use super::context::{ReconcileId, Surroundings};
+use super::gate::Gate;
 use super::meters::Meters;
 use super::outcome::Next;
 use super::queue::{Job, Queue, Verdict};
@@ -22,6 +23,7 @@ const LONGEST_KEPT_ERROR: usize = 1024;
 
 pub(super) struct Worker<R> {
     pub(super) queue: Queue<R>,
+    pub(super) gate: Option<Gate>,
     pub(super) reconciler: Box<dyn AnyReconciler<R>>,
     pub(super) surroundings: Arc<Surroundings>,
     pub(super) meters: Arc<Meters>,
@@ -33,6 +35,11 @@ impl<R: Request> Worker<R> {
     /// Returns once the queue is closed.
     pub(super) async fn run(self: Arc<Self>) {
         while let Some(job) = self.queue.next().await {
+            if self.gate.as_ref().is_some_and(|gate| !gate.lets_run(&job.request)) {
+                self.queue.skip(job);
+                tokio::task::consume_budget().await;
+                continue;
+            }
             if let Some(RateLimit(limit)) = &self.rate_limit
                 && self.surroundings.stop.run_until_cancelled(limit.wait()).await.is_none()
             {
@@ -40,7 +47,8 @@ impl<R: Request> Worker<R> {
             }
             let id = ReconcileId(fastrand::u64(..));
             let controller = self.surroundings.name.as_str();
-            let span = tracing::info_span!("reconcile", controller, key = ?job.request, reconcile_id = %id);
+            let cluster = self.surroundings.placement.cluster.as_deref();
+            let span = tracing::info_span!("reconcile", controller, cluster, key = ?job.request, reconcile_id = %id);
             let verdict = self.reconcile(&job, id).instrument(span).await;
             let now = Instant::now();
             self.meters.observe(job.started - job.ready_since, now - job.started);

@@ -139,6 +139,8 @@ impl Groups {
 
     fn admit(&mut self, task: Task) {
         if !self.started.contains(&task.member.group) {
+            // A standby must not collect the controllers that were removed before they started.
+            self.waiting.retain(|task| !task.member.stop.is_cancelled());
             return self.waiting.push(task);
         }
         let Task { member, start } = task;

@@ -66,6 +66,7 @@ impl<'a> Lifecycle<'a> {
         if let Some(election) = election {
             groups.supervise(election.win()).await?;
             election.record(cluster.events(), "became leader");
+            self.manager.clusters.catch_up();
             groups.supervise(cluster.cache().catch_up()).await?;
         }
         groups.start(Group::Leader);
@@ -78,6 +79,7 @@ impl<'a> Lifecycle<'a> {
         let manager = self.manager;
         let deadline = Instant::now() + manager.grace_period;
         self.groups.close();
+        manager.controllers.drop_unstarted();
         manager.stopping.cancel();
 
         // The elector goes on renewing meanwhile.

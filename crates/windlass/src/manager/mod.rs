@@ -2,6 +2,8 @@
 
 mod activity;
 mod builder;
+mod clusters;
+mod controllers;
 mod election;
 mod flags;
 mod groups;
@@ -31,6 +33,8 @@ pub use self::election::LeaderElection;
 pub use self::flags::Flags;
 pub use self::runnable::{Group, Runnable, RunnableContext};
 
+use self::clusters::Factory;
+use self::controllers::Controllers;
 use self::election::Election;
 use self::groups::{Groups, Task};
 use self::lifecycle::Lifecycle;
@@ -38,13 +42,11 @@ use self::manifests::Description;
 use self::probes::{Probe, Probes};
 use self::runnable::Work;
 use self::servers::Addresses;
-use crate::controller::ControllerProbe;
+use crate::clusters::Clusters;
 use crate::events::Sender;
 use crate::health::Health;
 use crate::transport::Guard;
-use crate::{
-    Cache, Client, Cluster, Controller, Error, ErrorKind, Metrics, Recorder, Result, webhook,
-};
+use crate::{Cache, Client, Cluster, Error, ErrorKind, Metrics, Recorder, Result, webhook};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -75,7 +77,10 @@ struct Shared {
     election: Option<Arc<Election>>,
     grace_period: Duration,
     probes: Arc<Probes>,
-    controllers: Arc<Mutex<Vec<ControllerProbe>>>,
+    controllers: Controllers,
+    clusters: Clusters,
+    /// The controllers for each of `clusters`. Held while either changes.
+    factories: Mutex<Vec<Factory>>,
     addresses: Addresses,
     webhooks: webhook::Server,
     /// Set if the manager is to write manifests, and not to run.
@@ -124,7 +129,9 @@ impl Manager {
             election: election.map(Arc::new),
             grace_period: settings.grace_period,
             probes: Arc::new(Probes::new(health, stopping.clone())),
-            controllers: Arc::default(),
+            controllers: Controllers::default(),
+            clusters: Clusters::default(),
+            factories: Mutex::default(),
             addresses: listeners.addresses(),
             groups: Mutex::new(Some(groups)),
             description: OnceLock::new(),
@@ -151,9 +158,9 @@ impl Manager {
         Ok(Self(Arc::new(shared)))
     }
 
-    /// Adds a [`Controller`], a [webhook](crate::webhook) or another [`Runnable`]. If its group is
-    /// running, it starts at once. A [`Crd`](crate::Crd) or a [`Permission`](crate::Permission)
-    /// only goes into the manifests.
+    /// Adds a [`Controller`](crate::Controller), a [webhook](crate::webhook) or another
+    /// [`Runnable`]. If its group is running, it starts at once. A [`Crd`](crate::Crd) or a
+    /// [`Permission`](crate::Permission) only goes into the manifests.
     ///
     /// Fails if it is set up wrongly or its name or path is taken, or once shutdown has begun.
     pub fn add(&self, runnable: impl Into<Runnable>) -> Result<()> {
@@ -163,7 +170,7 @@ impl Manager {
         }
         match work {
             Work::Crd(_) | Work::Permission(_) => Ok(()),
-            Work::Controller(controller) => self.add_controller(*controller),
+            Work::Controller(controller) => self.0.add_controller(*controller, None),
             Work::Webhook(endpoint) => self.0.webhooks.add(endpoint),
             Work::Task { name, group, run } => {
                 let (client, events) = (self.0.client_for(group), self.events().clone());
@@ -171,28 +178,6 @@ impl Manager {
                 self.0.spawn(Task::new(format!("runnable {name}"), group, run))
             }
         }
-    }
-
-    fn add_controller(&self, controller: Controller) -> Result<()> {
-        let name = format!("controller {}", controller.name());
-        let mut controllers = self.0.controllers.lock();
-        if controllers.iter().any(|other| other.name() == controller.name()) {
-            return Err(misuse("its name is taken: give it another with `.name(..)`")
-                .context(format_args!("add {name}")));
-        }
-        let group = if controller.needs_leadership() { Group::Leader } else { Group::EveryReplica };
-        let bound = controller.bind(&self.0.cluster, self.0.client_for(group))?;
-        let (probe, observed) = (bound.probe(), bound.probe());
-        let task = Task::new(name, group, async |stop| {
-            bound.run(stop).await;
-            Ok(())
-        });
-        // No controller starts another reconcile once shutdown has begun, whatever its group.
-        self.0.spawn(task.stopped_early_by(&self.0.stopping).busy_with(move || {
-            observed.report().queue.running_keys.into_iter().map(|running| running.key).collect()
-        }))?;
-        controllers.push(probe);
-        Ok(())
     }
 
     /// Makes `/healthz` fail while `check` does, which tells the kubelet to restart the container.

@@ -19,7 +19,8 @@ pub(crate) use report::{KeyReport, QueueReport};
 use schedule::Schedule;
 pub(super) use schedule::{Job, Policy, Signal, Verdict};
 
-use super::Request;
+use super::outcome::Next;
+use super::{Priority, Request};
 
 /// A [`Schedule`] that sources add to and workers wait on. Clones share it.
 pub(super) struct Queue<R>(Arc<Shared<R>>);
@@ -92,6 +93,16 @@ impl<R: Request> Queue<R> {
             state.remember_if_given_up(&job, &verdict, now);
             state.schedule.finish(job.request, verdict, now);
         });
+    }
+
+    /// Ends a job that was not run.
+    pub(super) fn skip(&self, job: Job<R>) {
+        let (next, priority) = (Next::Never, Priority::NORMAL);
+        self.finish(
+            job,
+            Verdict { next, priority, error: None, writes: Vec::new() },
+            Instant::now(),
+        );
     }
 
     /// Makes waiting keys ready when their time comes. Never returns.

@@ -16,11 +16,13 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::Shared;
+use super::controllers::Controllers;
 use super::election::Election;
 use super::probes::Probes;
 use super::servers::not_found;
 use crate::Cache;
-use crate::controller::{ControllerProbe, ControllerReport};
+use crate::clusters::Clusters;
+use crate::controller::ControllerReport;
 use crate::serve::{Request, Response, respond, text};
 
 const SAMPLE_PERIOD: Duration = Duration::from_secs(2);
@@ -35,7 +37,8 @@ pub(super) struct StatusPage {
     cache: Cache,
     election: Option<Arc<Election>>,
     probes: Arc<Probes>,
-    controllers: Arc<Mutex<Vec<ControllerProbe>>>,
+    controllers: Controllers,
+    clusters: Clusters,
     histories: Mutex<HashMap<String, History>>,
 }
 
@@ -69,6 +72,7 @@ impl StatusPage {
             election: manager.election.clone(),
             probes: manager.probes.clone(),
             controllers: manager.controllers.clone(),
+            clusters: manager.clusters.clone(),
             histories: Mutex::default(),
         }
     }
@@ -79,11 +83,11 @@ impl StatusPage {
             let since = Instant::now();
             tokio::time::sleep(SAMPLE_PERIOD).await;
             let rate = |count: u64| count as f32 / since.elapsed().as_secs_f32();
-            let (controllers, mut histories) = (self.controllers(), self.histories.lock());
+            let (controllers, mut histories) = (self.controllers.probes(), self.histories.lock());
             let mut before = std::mem::take(&mut *histories);
             for controller in controllers {
                 let History { totals, mut rates } =
-                    before.remove(controller.name()).unwrap_or_default();
+                    before.remove(&controller.title()).unwrap_or_default();
                 let (reconciles, errors) = controller.totals();
                 if rates.len() == SAMPLES_KEPT {
                     rates.pop_front();
@@ -92,10 +96,8 @@ impl StatusPage {
                     reconciles: rate(reconciles.saturating_sub(totals.0)),
                     errors: rate(errors.saturating_sub(totals.1)),
                 });
-                histories.insert(
-                    controller.name().to_owned(),
-                    History { totals: (reconciles, errors), rates },
-                );
+                histories
+                    .insert(controller.title(), History { totals: (reconciles, errors), rates });
             }
         }
     }
@@ -128,7 +130,7 @@ impl StatusPage {
         let filter = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "filter");
         let filter = filter.map(|(_, text)| text).unwrap_or_default();
         let (ready, checks) = self.probes.all_conditions().await;
-        let controllers = self.controllers().into_iter().map(|controller| {
+        let controllers = self.controllers.probes().into_iter().map(|controller| {
             let report = controller.report_matching(&filter);
             let rates =
                 self.histories.lock().get(&report.name).map(|history| history.rates.clone());
@@ -145,12 +147,9 @@ impl StatusPage {
             "samples_kept": SAMPLES_KEPT,
             "controllers": controllers.collect::<Vec<_>>(),
             "caches": self.cache.report(),
+            "clusters": super::clusters::report(&self.clusters),
         });
         status.to_string()
-    }
-
-    fn controllers(&self) -> Vec<ControllerProbe> {
-        self.controllers.lock().clone()
     }
 }
 

@@ -127,13 +127,14 @@ function controller({ name, watches, workers, started, reconciles, errors, queue
   return element("section", "", element("div", "heading", about, plot(rates)), objects(queue));
 }
 
-function watchState({ problem, synced, watching }) {
+function watchState({ problem, absent, synced, watching }) {
+  if (absent) return badge("faint", "not served");
   if (problem !== null) return badge("bad", "failing");
   if (!synced) return badge("busy", "syncing");
   return watching ? badge("good", "watching") : badge("busy", "reconnecting");
 }
 
-function caches(reports) {
+function caches(reports, title = "Caches", problem = null) {
   const rows = reports.map((cache) => [
     cell(cache.kind),
     cell(cache.namespaces.join(", ") || "all", "prose"),
@@ -144,13 +145,15 @@ function caches(reports) {
     cell(cache.problem ?? "", "prose bad"),
   ]);
   const headings = ["Kind", "Namespaces", "Objects", "Size", "Stored as", "Watch", "Problem"];
-  return element("section", "", element("h2", "", "Caches"), rows.length > 0 ? table(headings, rows) : faint("None."));
+  const outage = problem === null ? null : element("p", "prose bad", `Unreachable: ${problem}`);
+  return element("section", "", element("h2", "", title), outage, rows.length > 0 ? table(headings, rows) : faint("None."));
 }
 
 function draw() {
   document.title = `${status.name} · Windlass`;
   document.getElementById("summary").replaceChildren(...summary(status));
   const sections = [...failingChecks(status.checks), ...status.controllers.map(controller), caches(status.caches)];
+  sections.push(...status.clusters.map((cluster) => caches(cluster.caches, `Cluster ${cluster.name}`, cluster.problem)));
   document.getElementById("main").replaceChildren(...sections);
 }
 
