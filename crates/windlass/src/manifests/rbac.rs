@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use k8s_openapi::api::authentication::v1::TokenReview;
 use k8s_openapi::api::authorization::v1::SubjectAccessReview;
 use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -107,6 +108,9 @@ impl Deriver<'_> {
         self.grant(lease.create().verbs(["get", "update", "watch"]))?;
         self.grant(events().at(place))?;
         self.grant(events())?;
+        if operator.cache.config().selects_namespaces() {
+            self.grant(Permission::on::<Namespace>().verbs(["list", "watch"]))?;
+        }
         if self.install.metrics() == Exposure::Https {
             self.grant(Permission::on::<TokenReview>().create())?;
             self.grant(Permission::on::<SubjectAccessReview>().create())?;
