@@ -102,8 +102,8 @@ impl Taps {
         tap
     }
 
-    /// Reconciles each object again, since it may have been waiting for a kind to appear.
-    fn replay_primary(&self) {
+    /// Reconciles each object again, since it may have been waiting for a kind or a cluster.
+    pub(super) fn replay_primary(&self) {
         for tap in self.live().iter().filter(|tap| matches!(tap.leads, Leads::ToItself)) {
             tap.replay();
         }

@@ -14,7 +14,8 @@ use crate::clusters::Member;
 
 impl<R: Request> Source<R> {
     /// Watches the kind in the cluster that [`Manager::add_cluster`](crate::Manager::add_cluster)
-    /// has given this name, whenever there is one. The controller does not wait for it.
+    /// has given this name, whenever there is one. The controller does not wait for it, and
+    /// reconciles its primary kind again when the cluster comes, or comes back.
     ///
     /// ```
     /// # use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
@@ -88,6 +89,13 @@ async fn follow<R: Request>(plug: &Plug<R>, mut watch: impl FnMut(&str) -> Optio
             let connection = connections.entry(name).or_insert_with_key(|name| {
                 let mut tasks = JoinSet::new();
                 let source = watch(name).map(|source| source.prepare(member.cluster.cache()));
+                if let Some(informer) = source.as_ref().and_then(|s| s.informer.as_deref()) {
+                    let (informer, taps) = (informer.clone(), plug.taps.clone());
+                    tasks.spawn(async move {
+                        informer.usable().await;
+                        taps.replay_primary();
+                    });
+                }
                 let tap = source.and_then(|source| plug.connect(source, &mut tasks));
                 Connection { member: member.clone(), tap, _tasks: tasks }
             });
@@ -96,6 +104,7 @@ async fn follow<R: Request>(plug: &Plug<R>, mut watch: impl FnMut(&str) -> Optio
                 && connection.member.recoveries != member.recoveries
             {
                 tap.replay();
+                plug.taps.replay_primary();
             }
             connection.member = member;
         }
