@@ -23,11 +23,11 @@ impl Activity {
         }
         for cache in manager.cache().report() {
             activity.objects += cache.objects;
-            if !(cache.synced && cache.watching && cache.following) {
+            if !(cache.absent || cache.synced && cache.watching && cache.following) {
                 note(cache.problem.unwrap_or(format!("{} is not being watched", cache.kind)));
             }
         }
-        for controller in manager.0.controllers.lock().iter().map(|probe| probe.report()) {
+        for controller in manager.0.controllers.probes().iter().map(|probe| probe.report()) {
             let (name, queue) = (controller.name, controller.queue);
             activity.reconciles += controller.reconciles;
             if !controller.started {
