@@ -64,15 +64,18 @@ fn is_manifest(file: &Path) -> bool {
     known && !hidden && !file.is_dir()
 }
 
-/// Every object in a file, with lists as `kubectl get -o yaml` prints them taken apart.
 fn documents(file: &Path) -> Result<Vec<Value>> {
     let what = format!("read {}", file.display());
-    let mut reader = File::open(file).doing(&what)?;
+    parse(File::open(file).doing(&what)?).doing(&what)
+}
+
+/// Every object in a stream, with lists as `kubectl get -o yaml` prints them taken apart.
+pub(crate) fn parse(mut reader: impl std::io::Read) -> Result<Vec<Value>> {
     // A schema nests two levels for each of its object's, which passes the default limit.
     let limits = serde_saphyr::options! { budget: serde_saphyr::budget! { max_depth: 128 } };
     let mut objects = Vec::new();
     for document in serde_saphyr::read_with_options::<_, Value>(&mut reader, limits) {
-        let mut document = document.doing(&what)?;
+        let mut document = document.map_err(Error::new)?;
         let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         match document.get_mut("items") {
             Some(Value::Array(items)) if is_list => objects.append(items),

@@ -15,7 +15,9 @@ mod proxy;
 mod status;
 mod webhooks;
 
-pub use control_plane::{ControlPlane, ControlPlaneBuilder, EtcdSnapshot, User};
+pub use control_plane::{
+    ControlPlane, ControlPlaneBuilder, DeployBuilder, Deployed, EtcdSnapshot, User,
+};
 pub use convergence::Convergence;
 pub use error::{Error, Result};
 pub use eventually::{Eventually, Verdict, eventually};

@@ -100,7 +100,7 @@ fn collection<K: kube::Resource<DynamicType = ()>>() -> String {
     K::url_path(&(), None)
 }
 
-async fn post(user: &User, path: &str, body: &Value) -> Result<Value> {
+pub(super) async fn post(user: &User, path: &str, body: &Value) -> Result<Value> {
     let request =
         kube::core::Request::new(path).create(&Default::default(), body.to_string().into());
     user.kube_client().request(request.doing(path)?).await.doing(path)

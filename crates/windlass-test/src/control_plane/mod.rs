@@ -3,6 +3,7 @@
 mod accounts;
 mod builder;
 mod crds;
+mod deploy;
 mod existing;
 mod outages;
 mod process;
@@ -23,6 +24,7 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 pub use self::builder::ControlPlaneBuilder;
+pub use self::deploy::{DeployBuilder, Deployed};
 pub use self::outages::EtcdSnapshot;
 use self::process::Folder;
 use self::servers::Servers;
@@ -137,13 +139,21 @@ impl ControlPlane {
 
     /// Like [`install_crd`](Self::install_crd), for a definition built by other means.
     pub async fn install_definition(&self, crd: CustomResourceDefinition) {
-        let is_new = crds::install(&self.kube_client(), &[crd]).await.or_fail();
-        let (Backing::Own(servers) | Backing::Shared(servers)) = &self.backing else { return };
-        let mut servers = servers.lock().await;
-        // Left alone, the garbage collector takes up to a minute to notice a new kind.
-        if is_new && servers.controller_manager.is_some() {
-            servers.start_controller_manager(&self.admin).await.or_fail();
+        if crds::install(&self.kube_client(), &[crd]).await.or_fail() {
+            self.notice_new_kinds().await.or_fail();
         }
+    }
+
+    /// Left alone, the garbage collector takes up to a minute to notice a new kind.
+    async fn notice_new_kinds(&self) -> Result<()> {
+        let (Backing::Own(servers) | Backing::Shared(servers)) = &self.backing else {
+            return Ok(());
+        };
+        let mut servers = servers.lock().await;
+        if servers.controller_manager.is_some() {
+            servers.start_controller_manager(&self.admin).await?;
+        }
+        Ok(())
     }
 
     /// Creates a namespace that no other test uses, and returns its name.

@@ -34,7 +34,8 @@ use crate::{Error, ErrorKind, Result};
 /// # windlass::Result::<()>::Ok(())
 /// ```
 #[derive(Clone, Debug, Args)]
-#[command(about = None, long_about = None)]
+// As in Go, the last of a repeated flag counts: Kustomize patches rely on it.
+#[command(about = None, long_about = None, args_override_self = true)]
 pub struct Flags {
     #[command(flatten)]
     general: General,
@@ -153,8 +154,6 @@ impl Flags {
     pub(super) fn parse(operator: &str) -> Self {
         let about = format!("Runs the {operator} operator until SIGTERM or Ctrl-C.");
         let command = Self::augment_args(Command::new("operator")).about(about);
-        // As in Go, the last of a repeated flag counts: Kustomize patches rely on it.
-        let command = command.args_override_self(true);
         // Flags before `manifests` would be ignored.
         let matches = command.args_conflicts_with_subcommands(true).get_matches();
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())

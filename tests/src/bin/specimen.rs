@@ -1,0 +1,168 @@
+//! An operator that declares whatever its flags say, for the tests of manifests.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, Secret, Service, ServiceAccount};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResource;
+use kube::core::ObjectMeta;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use windlass::prelude::*;
+use windlass::{CacheConfig, CacheOptions, DeleteOptions, Group, Kind, LeaderElection, Runnable};
+
+#[derive(Parser)]
+struct Args {
+    #[arg(long, default_value = "specimen")]
+    name: String,
+    /// What to add to a controller of Gadgets
+    #[arg(long, value_delimiter = ',')]
+    with: Vec<Feature>,
+    /// One more CRD, as JSON
+    #[arg(long)]
+    crd: Option<PathBuf>,
+    #[command(flatten)]
+    manager: windlass::Flags,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Feature {
+    /// Calls each method of the client
+    Calls,
+    /// Declares what those calls need
+    Permissions,
+    PodWebhook,
+    Conversion,
+    SecondVersion,
+    /// Settings that move rights about
+    Settings,
+    DynamicWatch,
+    DynamicPlural,
+}
+
+#[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "manifests.example.com", version = "v1", kind = "Gadget", namespaced)]
+#[kube(status = "GadgetStatus")]
+struct GadgetSpec {}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+struct GadgetStatus {
+    seen: Option<bool>,
+}
+
+mod v2 {
+    use super::{CustomResource, Deserialize, GadgetStatus, JsonSchema, Serialize};
+
+    #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
+    #[kube(group = "manifests.example.com", version = "v2", kind = "Gadget", namespaced)]
+    #[kube(status = "GadgetStatus")]
+    pub(super) struct GadgetSpec {}
+}
+
+impl From<Gadget> for v2::Gadget {
+    fn from(Gadget { metadata, status, .. }: Gadget) -> Self {
+        Self { metadata, spec: v2::GadgetSpec {}, status }
+    }
+}
+
+impl From<v2::Gadget> for Gadget {
+    fn from(v2::Gadget { metadata, status, .. }: v2::Gadget) -> Self {
+        Self { metadata, spec: GadgetSpec {}, status }
+    }
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let args = Args::parse();
+    let mut builder = Manager::builder(&args.name);
+    if args.with.contains(&Feature::Settings) {
+        let cache = CacheConfig::new()
+            .defaults(CacheOptions::new().namespaces(["shop"]))
+            .kind::<Service>(CacheOptions::new().all_namespaces())
+            .cache_on_first_read();
+        let election = LeaderElection::default().lease_name("old-id").namespace("locks");
+        builder =
+            builder.cache(cache).leader_election(election).grace_period(Duration::from_secs(90));
+    }
+    let manager = builder.build_from_flags(args.manager)?;
+    let (mut crd, mut controller) = (Crd::of::<Gadget>(), Controller::for_kind::<Gadget>());
+    let issuer = Kind::new("cert-manager.io/v1", "Issuer");
+    for feature in args.with {
+        match feature {
+            Feature::Calls => manager.add(Runnable::new("calls", Group::Leader, async |cx| {
+                Ok(call_everything(&cx.client().namespaced("default")).await?)
+            }))?,
+            Feature::Permissions => permissions().into_iter().try_for_each(|it| manager.add(it))?,
+            Feature::PodWebhook => manager.add(
+                Webhook::for_kind::<Pod>()
+                    .object_selector(&*args.name)
+                    .validator(async |_: &Pod, _: &Admission| Err(Denial::forbidden("no Pods"))),
+            )?,
+            Feature::Conversion => {
+                manager.add(Conversion::hub::<Gadget>().spoke::<v2::Gadget>())?
+            }
+            Feature::SecondVersion => crd = crd.version::<v2::Gadget>(),
+            Feature::Settings => {
+                controller = controller
+                    .needs(Permission::on::<Secret>().get())
+                    .needs(Permission::on::<Node>().edit())
+                    .needs(Permission::on::<Pod>().delete().in_own_namespace());
+            }
+            Feature::DynamicWatch => {
+                controller = controller.owns_watch(Watch::dynamic(issuer.clone()))
+            }
+            Feature::DynamicPlural => {
+                manager.add(Permission::on_dynamic(issuer.clone(), "issuers"))?
+            }
+        }
+    }
+    if let Some(path) = args.crd {
+        let definition: CustomResourceDefinition = serde_json::from_slice(&std::fs::read(path)?)?;
+        manager.add(Crd::from(definition))?;
+    }
+    manager.add(crd)?;
+    manager.add(controller.reconcile(async |gadget: Arc<Gadget>, cx: Context| {
+        cx.client().edit_status(&gadget, |status| status.seen = Some(true)).await?;
+        Ok(Action::done())
+    }))?;
+    Ok(manager.run().await?)
+}
+
+/// Each has objects of its own, so that none stands in for another.
+fn permissions() -> [Permission; 10] {
+    let map = |name: &str| Permission::on::<ConfigMap>().named(name);
+    [
+        map("get").get(),
+        map("read").read(),
+        map("edit").edit(),
+        map("apply").apply(),
+        map("replace").replace(),
+        map("delete").delete(),
+        Permission::on::<ServiceAccount>().create().named("create"),
+        Permission::on::<Pod>().list(),
+        Permission::on::<Secret>().delete_all(),
+        Permission::on::<Service>().edit_status().named("kubernetes"),
+    ]
+}
+
+async fn call_everything(client: &Client) -> windlass::Result<()> {
+    let metadata = |name: &str| ObjectMeta { name: Some(name.into()), ..Default::default() };
+    let map = |name| ConfigMap { metadata: metadata(name), ..Default::default() };
+    client.get::<ConfigMap>("get").await?;
+    client.wait_for::<ConfigMap>("read", Duration::from_secs(60), |map| map.is_some()).await?;
+    client.edit(&map("edit"), |map| map.immutable = Some(false)).await?;
+    client.apply(&map("apply")).await?;
+    client.replace(&map("replace")).await?;
+    client.delete(&map("delete")).await?;
+    client.create(&ServiceAccount { metadata: metadata("create"), ..Default::default() }).await?;
+    client.list::<Pod>(Query::all()).await?;
+    client.delete_all::<Secret>(Query::all().label("a", "b"), DeleteOptions::new()).await?;
+    let service = Service { metadata: metadata("kubernetes"), ..Default::default() };
+    let note = |status: &mut k8s_openapi::api::core::v1::ServiceStatus| {
+        Conditions::new(status.conditions.get_or_insert_default(), &service)
+            .set("Seen", true, "Seen", "");
+    };
+    client.edit_status(&service, note).await.map(drop)
+}

@@ -1,0 +1,150 @@
+//! The generated role has what the operator needs, and no more.
+
+use k8s_openapi::api::core::v1::Service;
+use serde_json::{Value, json};
+use windlass::Client;
+use windlass_test::{ControlPlane, DeployBuilder, eventually};
+
+use crate::support::{SPECIMEN, find, manifests, run, specimen};
+
+/// Each rule as `namespace resource[names]: verbs`, with `*` for the whole cluster.
+fn rules(command_line: &str) -> Vec<String> {
+    let words = |list: &Value| {
+        let words = list.as_array().into_iter().flatten().map(|word| word.as_str().unwrap());
+        Vec::from_iter(words).join(" ")
+    };
+    let mut lines = Vec::new();
+    for role in manifests(command_line) {
+        let namespace = role["metadata"]["namespace"].as_str().unwrap_or("*");
+        for rule in role["rules"].as_array().into_iter().flatten() {
+            let [resources, names, verbs] =
+                ["resources", "resourceNames", "verbs"].map(|field| words(&rule[field]));
+            lines.push(format!("{namespace} {resources}[{names}]: {verbs}"));
+        }
+    }
+    lines
+}
+
+fn deploy<'a>(plane: &'a ControlPlane, name: &str, with: &str) -> DeployBuilder<'a> {
+    plane.deploy(SPECIMEN).own_flag(format!("--name={name}")).own_flag(format!("--with={with}"))
+}
+
+#[test]
+fn a_namespaced_operator_gets_nothing_outside_its_namespace() {
+    let expected = [
+        "team leases[]: create",
+        "team leases[specimen]: get update watch",
+        "team events[]: create patch",
+        "team gadgets[]: get list watch",
+        "team gadgets/status[]: patch",
+    ];
+    assert_eq!(rules("manifests --namespaced -n team"), expected);
+}
+
+#[test]
+fn rights_follow_the_settings_of_the_cache_and_the_election() {
+    let command_line = "--with=settings manifests --metrics=off -n own";
+    let expected = [
+        "* nodes[]: get list patch watch",
+        "* services[]: get list watch",
+        "own pods[]: delete",
+        "locks leases[]: create",
+        "locks leases[old-id]: get update watch",
+        "locks events[]: create patch",
+        "shop secrets[]: get list watch",
+        "shop events[]: create patch",
+        "shop gadgets[]: get list watch",
+        "shop gadgets/status[]: patch",
+    ];
+    assert_eq!(rules(command_line), expected);
+    let objects = manifests(command_line);
+    let pod = &find(&objects, "Deployment")["spec"]["template"]["spec"];
+    assert_eq!(pod["terminationGracePeriodSeconds"], 95);
+}
+
+#[test]
+fn a_dynamic_kind_needs_its_plural() {
+    let complaint = specimen(["--with=dynamic-watch", "manifests"]).unwrap_err();
+    assert!(complaint.contains("plural of Issuer.cert-manager.io is unknown"), "{complaint}");
+
+    let rules = rules("--with=dynamic-watch,dynamic-plural manifests");
+    for rule in
+        ["* issuers[]: create delete get list patch watch", "* gadgets/finalizers[]: update"]
+    {
+        assert!(rules.iter().any(|it| it == rule), "{rules:#?}");
+    }
+}
+
+#[tokio::test]
+async fn each_permission_is_enough_for_the_method_of_its_name() {
+    let plane = ControlPlane::shared().await;
+    for name in ["read", "edit", "replace", "delete"] {
+        run(plane.kubectl(), &format!("create configmap {name}"), "").await.unwrap();
+    }
+    let client = Client::new(plane.config());
+    let last_call = eventually(async || {
+        let service = json!(client.get::<Service>(("default", "kubernetes")).await.unwrap());
+        service["status"]["conditions"][0]["type"] == "Seen"
+    });
+    let operator = deploy(plane, "caller", "calls,permissions").start().await.unwrap();
+    operator.prove(last_call.into_future()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_missing_right_fails_the_test_and_is_named() {
+    let proof = async {
+        let operator = deploy(ControlPlane::shared().await, "forgetful", "calls").start().await?;
+        operator.prove(std::future::pending::<()>()).await
+    };
+    let error = proof.await.unwrap_err().to_string();
+    assert!(error.contains("forbidden to get configmaps default/get"), "{error}");
+}
+
+#[tokio::test]
+async fn a_webhook_for_pods_is_trusted_at_once_and_lets_its_own_pods_start() {
+    let plane = ControlPlane::shared().await;
+    let pod = "run web --image=web --labels=guard=1 --dry-run=server -n";
+    // The second run finds the Secret and the configuration of the first.
+    for _ in 0..2 {
+        let operator = deploy(plane, "guard", "pod-webhook").start().await.unwrap();
+        let refusal = run(plane.kubectl(), &format!("{pod} default"), "").await.unwrap_err();
+        assert!(refusal.contains("no Pods"), "{refusal}");
+        run(plane.kubectl(), &format!("{pod} guard-system"), "").await.unwrap();
+        operator.stop().await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn the_reader_role_gets_every_metric_of_the_dashboard() {
+    let plane = ControlPlane::shared().await;
+    let operator = deploy(plane, "scraped", "pod-webhook").start().await.unwrap();
+    let kubectl = async |arguments: &str, input: &str| run(plane.kubectl(), arguments, input).await;
+    let gadget = json!({
+        "apiVersion": "manifests.example.com/v1", "kind": "Gadget",
+        "metadata": {"name": "scraped"}, "spec": {},
+    });
+    kubectl("create -f -", &gadget.to_string()).await.unwrap();
+    kubectl("create serviceaccount prometheus", "").await.unwrap();
+    let token = kubectl("create token prometheus", "").await.unwrap();
+    let scrape = format!(
+        "--kubeconfig=/dev/null --insecure-skip-tls-verify --server=https://{} --token={} get --raw /metrics",
+        operator.metrics_address().unwrap(),
+        token.trim(),
+    );
+    let binding = "create clusterrolebinding scrape --clusterrole=scraped-metrics-reader \
+                   --serviceaccount=default:prometheus";
+    kubectl(binding, "").await.unwrap();
+
+    let objects = manifests("manifests --dashboard");
+    let dashboard = find(&objects, "ConfigMap")["data"]["specimen.json"].as_str().unwrap();
+    let dashboard: Value = serde_json::from_str(dashboard).unwrap();
+    let all_there = eventually(async || {
+        let metrics = kubectl(&scrape, "").await.unwrap();
+        for panel in dashboard["panels"].as_array().unwrap() {
+            let query = panel["targets"][0]["expr"].as_str().unwrap();
+            let metric = query.split('{').next().unwrap().rsplit('(').next().unwrap();
+            assert!(metrics.lines().any(|line| line.starts_with(metric)), "no {metric}");
+        }
+    });
+    operator.prove(all_there.into_future()).await.unwrap();
+}
