@@ -45,7 +45,7 @@ const MISTAKES: [(&str, &[&str]); 9] = [
     (
         "async fn reconcile<K>(_: Arc<K>, _: Context) -> Outcome { loop {} }
          Controller::for_kind::<K>().reconciler(reconcile::<K>);",
-        &["is not a reconciler of", "call `.reconcile(..)` instead"],
+        &["expected function signature `fn(", "Key, windlass::Context)"],
     ),
     (
         "struct Mirror;

@@ -50,7 +50,6 @@ pub trait Reconciler<R = Key>: Send + Sync + 'static {
     fn reconcile(&self, request: R, cx: Context) -> impl Future<Output = Outcome> + Send;
 }
 
-#[diagnostic::do_not_recommend]
 impl<R, F, Fut> Reconciler<R> for F
 where
     F: Fn(R, Context) -> Fut + Send + Sync + 'static,
