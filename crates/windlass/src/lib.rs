@@ -21,6 +21,7 @@ mod panic;
 mod permission;
 mod selector;
 mod serve;
+mod slot;
 mod transport;
 pub mod webhook;
 

@@ -323,7 +323,7 @@ mod tests {
         let count = |metrics: &Metrics| metrics.gauge("objects", "", &[("kind", "Pod")]).inc();
         count(&old);
         old.close();
-        [&home, &old, &new].map(count);
+        _ = [&home, &old, &new].map(count);
         old.remove("kind", "Pod");
         home.remove("kind", "Pod");
         let page = home.render();

@@ -6,8 +6,8 @@ mod tests;
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use kube::core::ObjectMeta;
-use windlass::DeleteOptions;
 use windlass::prelude::*;
+use windlass::{CacheConfig, CacheOptions, DeleteOptions};
 
 pub use api::{Widget, WidgetSpec, WidgetStatus};
 
@@ -24,6 +24,13 @@ pub fn controller() -> Controller {
         .workers(16)
         .finalizer(FINALIZER, delete_pods)
         .reconcile(reconcile)
+}
+
+/// Under `--sharded`, a replica caches only its own Widgets and their Pods.
+pub fn cache() -> CacheConfig {
+    CacheConfig::new()
+        .kind::<Widget>(CacheOptions::new().follow_shard())
+        .kind::<Pod>(CacheOptions::new().follow_shard_of::<Widget>())
 }
 
 async fn reconcile(widget: Arc<Widget>, cx: Context) -> Outcome {

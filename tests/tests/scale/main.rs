@@ -4,5 +4,7 @@ mod clusters;
 mod controllers;
 mod namespaces;
 mod operator;
+mod replicas;
+mod shards;
 mod support;
 mod watches;

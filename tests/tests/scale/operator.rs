@@ -2,7 +2,9 @@
 
 use std::path::Path;
 use std::process::Stdio;
+use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
@@ -42,6 +44,16 @@ impl Operator {
 
     pub(crate) async fn order(&mut self, command: &str) {
         assert_eq!(self.ask(command).await, "ok", "{command}");
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_raw(self.child.id().unwrap() as i32).unwrap(), signal).unwrap();
+    }
+
+    /// `None` if a signal ended it.
+    pub(crate) async fn exit_code(&mut self) -> Option<i32> {
+        let exit = tokio::time::timeout(Duration::from_secs(60), self.child.wait());
+        exit.await.expect("the process should have exited").unwrap().code()
     }
 
     pub(crate) async fn status(&self) -> Value {

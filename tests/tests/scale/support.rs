@@ -95,6 +95,17 @@ pub(crate) async fn status(manager: &Manager) -> Value {
     serde_json::from_str(&page).unwrap()
 }
 
+/// Waits until the replicas with these status pages work on all keys, each on about as many.
+pub(crate) async fn divide_evenly(statuses: impl AsyncFn() -> Vec<Value>) {
+    let share = |status: &Value| status["shard"]["share"].as_f64().unwrap();
+    let shares = async || statuses().await.iter().map(share).collect::<Vec<_>>();
+    let fair = |shares: &Vec<f64>| {
+        shares.iter().sum::<f64>() == 1.0
+            && shares.iter().all(|share| *share > 0.8 / shares.len() as f64)
+    };
+    eventually(shares).satisfies(fair).await;
+}
+
 /// One field of each item in a list of the status page.
 pub(crate) fn each(list: &Value, field: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()

@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use lz4_flex::block;
 use windlass_wire::Header;
 
+use super::shard::Sieve;
 use super::{Ties, Uid};
 
 /// Compressing less than this saves too little.
@@ -63,6 +64,8 @@ impl Body {
 /// Stores the objects of one watch so that siblings share what they have in common.
 #[derive(Default)]
 pub(crate) struct Packer {
+    /// Which objects are worth storing; `None` for all.
+    pub(super) sieve: Option<Box<Sieve>>,
     sample: Weak<Body>,
     families: HashMap<Uid, Family>,
     families_at_last_sweep: usize,

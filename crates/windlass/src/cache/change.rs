@@ -30,8 +30,8 @@ pub enum Origin {
     Relist,
     /// Nothing changed: the object is being replayed.
     Resync,
-    /// The object still exists, but its namespace is no longer watched. It looks like a deletion in
-    /// [`Changes`](crate::Changes), and triggers no controller.
+    /// The object still exists, but its namespace or its shard has left the cache. It looks like a
+    /// deletion in [`Changes`](crate::Changes), and triggers no controller.
     OutOfScope,
 }
 

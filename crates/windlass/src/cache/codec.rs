@@ -173,6 +173,12 @@ impl Ingest {
         let Stage { scanner, codec } = &mut self.arrival;
         let Scanned { header, body } = scanner.scan(codec.encoding, object).map_err(unreadable)?;
         version(&header.resource_version);
+        // Of another replica's object, only the header is needed, to leave it out.
+        if packer.as_ref().and_then(|p| p.sieve.as_ref()).is_some_and(|s| !s.passes_header(&header))
+        {
+            let (ties, body) = (Ties::of_header(&header).into(), Body::Whole(Box::default()));
+            return Ok(Record::new(&header, ties, body, codec.clone()));
+        }
 
         // An object that cannot be transformed is kept as it came, so that reading it names it.
         let json = self.transform.as_ref().and_then(|(transform, _)| {

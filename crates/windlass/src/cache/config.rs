@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 use windlass_wire::{Encoding, Schema};
 
 use super::namespaces::Changing;
-use super::{Form, NamespaceList, View};
+use super::{Affinity, Form, NamespaceList, View};
 use crate::object::Endpoint;
 use crate::{Error, ErrorKind, FieldSelector, Kind, LabelSelector, Object, Query, Result};
 
@@ -161,6 +161,7 @@ impl CacheConfig {
             resync: own.resync.or(defaults.resync),
             keep_decoded: own.keep_decoded.or(defaults.keep_decoded),
             keep_managed_fields: own.keep_managed_fields.or(defaults.keep_managed_fields),
+            affinity: own.affinity,
             error: None,
         }
     }
@@ -181,6 +182,7 @@ pub struct CacheOptions {
     pub(super) resync: Option<Duration>,
     pub(super) keep_decoded: Option<bool>,
     pub(super) keep_managed_fields: Option<bool>,
+    pub(super) affinity: Option<Affinity>,
     error: Option<Error>,
 }
 
@@ -288,6 +290,22 @@ impl CacheOptions {
         self
     }
 
+    /// Has a [sharded](crate::ManagerBuilder::sharded) replica store only the objects whose key is
+    /// its own. Reads of any other go to the server, and so does every list.
+    ///
+    /// The kind can then only be the primary kind of controllers. Any other watch of it, an index or
+    /// a stream of its changes is refused, with or without sharding.
+    pub fn follow_shard(self) -> Self {
+        Self { affinity: Some(Affinity::Own), ..self }
+    }
+
+    /// Like [`follow_shard`](Self::follow_shard), for a kind that controllers of `O` own: a replica
+    /// stores the objects that are controlled by one of its `O`s, and answers
+    /// [`Query::owned_by`] for those.
+    pub fn follow_shard_of<O: Object<DynamicType = ()>>(self) -> Self {
+        Self { affinity: Endpoint::of::<O>().map(Affinity::Controller), ..self }
+    }
+
     fn accept<T>(&mut self, selector: impl TryInto<T, Error: Into<Error>>) -> Option<T> {
         selector.try_into().map_err(|error| _ = self.error.get_or_insert(error.into())).ok()
     }
@@ -303,6 +321,13 @@ impl CacheOptions {
         let listed = self.namespaces.as_ref().is_some_and(|listed| !listed.is_empty());
         if cluster_scoped && (listed || self.changing.is_some()) {
             return refuse("a cluster-scoped kind has no namespaces".into());
+        }
+        match &self.affinity {
+            Some(_) if view.is_none() => return refuse("only a kind can follow the shard".into()),
+            Some(Affinity::Controller(owner)) if cluster_scoped && owner.namespaced => {
+                return refuse(format!("{} cannot own a cluster-scoped kind", owner.kind));
+            }
+            _ => {}
         }
         if self.namespaces.is_some() && self.changing.is_some() {
             return refuse("the namespaces cannot be both fixed and changing".into());
@@ -379,6 +404,8 @@ mod tests {
             (config().kind::<Node>(options().namespaces(["a"])), "cluster-scoped"),
             (config().defaults(options().namespaces([""])), "empty name"),
             (config().defaults(options().namespaces(["a"]).namespaces_matching("b")), "both fixed"),
+            (config().defaults(options().follow_shard()), "only a kind"),
+            (config().kind::<Node>(options().follow_shard_of::<Pod>()), "Pod cannot own"),
             (config().kind::<Node>(options().namespaces_matching("a")), "cluster-scoped"),
             (config().defaults(options().namespaces_matching("a b")), "malformed label selector"),
             (config().defaults(options().transform(|_: &mut Pod| {})), "for Pod alone"),

@@ -24,6 +24,7 @@ mod reflector;
 mod report;
 mod route;
 mod services;
+mod shard;
 mod store;
 mod table;
 #[cfg(test)]
@@ -62,6 +63,7 @@ pub(crate) use record::Record;
 pub(crate) use report::CacheReport;
 pub(crate) use route::{Route, View};
 pub(crate) use services::Services;
+pub(crate) use shard::Affinity;
 pub(crate) use table::Search;
 pub(crate) use ties::Ties;
 pub(crate) use writes::{Effect, Intent, SentAt};
@@ -121,9 +123,18 @@ impl Cache {
         let (tasks, receiver) = mpsc::unbounded_channel();
         let (budget, running) =
             (Arc::new(Budget::new(config.decoded_budget)), AtomicBool::new(false));
-        let selections = Default::default();
-        let services =
-            Services { transport, mapper, metrics, health, budget, selections, tasks, running };
+        let (selections, shard) = Default::default();
+        let services = Services {
+            transport,
+            mapper,
+            metrics,
+            health,
+            budget,
+            selections,
+            shard,
+            tasks,
+            running,
+        };
         let shared = Shared {
             services: Arc::new(services),
             config,
@@ -161,7 +172,8 @@ impl Cache {
         name: &str,
         values: impl Fn(&K) -> V + Send + Sync + 'static,
     ) -> Result<()> {
-        let informer = self.watch(&View::new::<K>(self.dynamic.as_ref())?);
+        let informer =
+            self.watch_whole::<K>().map_err(|e| e.context(format!("index by {name}")))?;
         let mut indexes = informer.indexes.write();
         if indexes.iter().any(|index| index.name == name) {
             let message = format!("{} already has an index called {name:?}", informer.kind());
@@ -186,7 +198,12 @@ impl Cache {
     ///
     /// `K` is cached for as long as the stream lives.
     pub fn changes<K: Object>(&self) -> Result<Changes<K>> {
-        Ok(Changes::new(self.watch(&View::new::<K>(self.dynamic.as_ref())?)))
+        self.watch_whole::<K>().map(Changes::new)
+    }
+
+    fn watch_whole<K: Object>(&self) -> Result<InformerHandle> {
+        let view = View::new::<K>(self.dynamic.as_ref())?;
+        self.check_shard(&view.kind, None).map(|()| self.watch(&view))
     }
 
     /// Whether every cached kind has been listed in full.

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Form;
 use super::doubt::Doubts;
+use super::shard::Sieve;
 use super::store::Store;
 use crate::health::Readiness;
 use crate::{Error, Query};
@@ -26,6 +27,8 @@ pub(super) struct Partition {
 pub(super) struct State {
     pub(super) store: Store,
     pub(super) doubts: Doubts,
+    /// Which objects the store is complete for; `None` for all.
+    pub(super) sieve: Option<Box<Sieve>>,
     /// The form of the list that filled the store; `None` while the store cannot be trusted.
     pub(super) synced: Option<Form>,
     /// Whether a list is on its way, which may be older than a write that completes now.
@@ -49,6 +52,7 @@ impl Partition {
         let state = State {
             store: Store::new(scope.has_selector()),
             doubts: Doubts::default(),
+            sieve: None,
             synced: None,
             listing: false,
             relisted: 0,

@@ -38,7 +38,7 @@ impl Informer {
 
     /// Whether a listener can count on hearing of every object in `namespace`, which is watched.
     pub(crate) fn tells_all_of(&self, namespace: &str) -> bool {
-        !self.is_narrowed(namespace) && !self.has_changing_namespaces()
+        !self.is_narrowed(namespace) && !self.has_changing_namespaces() && !self.follows_shard()
     }
 
     /// Answers a get on the spot, unless [`Informer::get`] would have to wait or ask.
@@ -50,7 +50,7 @@ impl Informer {
     ) -> Option<T> {
         let partitions = self.partitions.read();
         let state = find(&partitions, key.0)?.state.read();
-        (state.serves(form) && state.doubts.is_empty())
+        (state.serves(form) && state.doubts.is_empty() && state.holds(Read::One(key)))
             .then(|| answer(state.store.table().get(key)))
     }
 
@@ -59,8 +59,10 @@ impl Informer {
         let partition = self.partition(key.0);
         if let Some(partition) = &partition
             && self.make_current(partition, form, Read::One(key)).await?
+            && let state = partition.state.read()
+            && state.holds(Read::One(key))
         {
-            return Ok(partition.state.read().store.table().get(key).cloned());
+            return Ok(state.store.table().get(key).cloned());
         }
         self.services.count_live_read(self.kind(), "get");
         let scope = partition.map_or_else(Query::all, |partition| partition.scope.clone());
@@ -83,15 +85,10 @@ impl Informer {
             return Box::pin(self.list_live(&Query::all(), &search, visit)).await;
         }
         for partition in partitions {
-            if self.make_current(&partition, form, Read::Many(query)).await? {
-                if !partition.state.read().store.table().search(&search, &mut *visit) {
-                    let mut state = partition.state.write();
-                    state.store.prepare(&search);
-                    state.store.table().search(&search, &mut *visit);
-                }
-                continue;
+            let current = self.make_current(&partition, form, Read::Many(query)).await?;
+            if !(current && partition.search(&search, visit)) {
+                Box::pin(self.list_live(&partition.scope, &search, visit)).await?;
             }
-            Box::pin(self.list_live(&partition.scope, &search, visit)).await?;
         }
         Ok(())
     }
@@ -206,6 +203,22 @@ impl Informer {
         let keep = |record| found = Some(Arc::new(record));
         let list = self.fetch(&scope).list(Page::default(), None, keep).await?;
         Ok((found, Version::new(&list.resource_version)))
+    }
+}
+
+impl Partition {
+    /// Visits the matches, unless the store lacks some because they are another replica's.
+    fn search(&self, search: &Search<'_>, visit: &mut (dyn FnMut(&Arc<Record>) + Send)) -> bool {
+        let read = Read::Many(search.query);
+        let state = self.state.read();
+        let holds = state.holds(read);
+        if !holds || state.store.table().search(search, &mut *visit) {
+            return holds;
+        }
+        drop(state);
+        let mut state = self.state.write();
+        state.store.prepare(search);
+        state.holds(read) && state.store.table().search(search, visit)
     }
 }
 

@@ -12,6 +12,7 @@ use super::doubt::Read;
 use super::fetch::{Fetch, Page};
 use super::informer::Informer;
 use super::partition::Partition;
+use super::shard::Sieve;
 use super::store::ListStart;
 use super::table::Table;
 use super::{Form, Intake, Record, Version};
@@ -80,6 +81,7 @@ struct Stream {
 struct Listing {
     records: Table,
     form: Form,
+    sieve: Option<Box<Sieve>>,
     start: ListStart,
     request: u64,
 }
@@ -274,21 +276,24 @@ impl<'a> Reflector<'a> {
         }
     }
 
-    fn start_listing(&self) -> Listing {
+    fn start_listing(&mut self) -> Listing {
         let request = *self.partition.relists.borrow();
-        let form = self.informer.form();
+        let (form, sieve) = (self.informer.form(), self.informer.sieve());
+        self.packer.sieve.clone_from(&sieve);
         let mut state = self.partition.state.write();
         state.listing = true;
-        Listing { records: Table::default(), form, start: state.store.start_list(), request }
+        Listing { records: Table::default(), form, sieve, start: state.store.start_list(), request }
     }
 
     fn finish_listing(&mut self, listing: Listing, version: &str) {
-        let Listing { records, form, start, request } = listing;
+        let Listing { records, form, sieve, start, request } = listing;
         self.informer.relists.inc();
         self.informer.apply(self.partition, |state| {
             let synced = (request >= state.barrier).then_some(form);
             (state.synced, state.listing, state.relisted) = (synced, false, request);
-            state.store.replace(&records, Version::new(version), start)
+            let mut deltas = state.store.replace(&records, Version::new(version), start);
+            deltas.extend(self.informer.filled_through(sieve, state));
+            deltas
         });
         self.informer.announce();
         self.resume_from = Some(version.to_owned());
@@ -329,10 +334,7 @@ impl<'a> Reflector<'a> {
                     let packer = (!deleted).then_some(&mut self.packer);
                     let record =
                         ingest.record_at(event.object, packer, |at| at.clone_into(resume_from))?;
-                    self.informer.apply(self.partition, |state| {
-                        state.doubts.observe(&record.key, record.version);
-                        state.store.observe(Arc::new(record), deleted)
-                    });
+                    self.informer.apply(self.partition, |state| state.observe(record, deleted));
                 }
             }
         }
@@ -359,6 +361,9 @@ impl Listing {
     /// Reuses the stored record if nothing changed, so that a relist does not hold everything twice.
     /// The bytes are compared too: a new default in a CRD changes objects but not their versions.
     fn add(&mut self, record: Record, partition: &Partition) {
+        if self.sieve.as_ref().is_some_and(|sieve| !sieve.passes(&record)) {
+            return drop(self.records.set(&record.key, None));
+        }
         let stored = partition.state.read().store.watched(&record.key).cloned();
         let same = stored.filter(|stored| {
             (stored.version, stored.codec.form) == (record.version, record.codec.form)

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures::future::BoxFuture;
+use parking_lot::RwLock;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -11,6 +12,7 @@ use super::budget::Budget;
 use super::namespaces::Selections;
 use crate::discovery::Mapper;
 use crate::health::Health;
+use crate::slot::Slots;
 use crate::transport::Transport;
 use crate::{Kind, Metrics};
 
@@ -21,6 +23,8 @@ pub(crate) struct Services {
     pub(crate) health: Health,
     pub(super) budget: Arc<Budget>,
     pub(super) selections: Selections,
+    /// The slots that this replica holds; `None` unless it is sharded.
+    pub(super) shard: RwLock<Option<Slots>>,
     pub(super) tasks: mpsc::UnboundedSender<Task>,
     pub(super) running: AtomicBool,
 }

@@ -104,6 +104,11 @@ impl Store {
         deltas
     }
 
+    /// Stops holding what the watch said of `key`, and gives that.
+    pub(super) fn forget(&mut self, key: &Key) -> Option<Arc<Record>> {
+        self.set_watched(key, None)
+    }
+
     /// Takes in a bookmark.
     pub(super) fn advance(&mut self, version: Version) {
         if !self.has_reached(version) {

@@ -20,7 +20,7 @@ use super::queue::{Policy, Queue, QueueReport};
 use super::reconciler::AnyReconciler;
 use super::single_run::SingleRun;
 use super::worker::Worker;
-use super::{RateLimit, Request, Source};
+use super::{RateLimit, Request, Share, Source};
 use crate::cache::{Informer, InformerHandle, View};
 use crate::clusters::Clusters;
 use crate::{Client, Cluster, Metrics, Permission, Recorder, Result};
@@ -49,6 +49,8 @@ pub(crate) struct Placement {
     pub(crate) clusters: Clusters,
     /// Which of them the controller is in; `None` for the manager's own.
     pub(crate) cluster: Option<SmolStr>,
+    /// This replica's part of the keys, if they are divided.
+    pub(crate) share: Option<Arc<Share>>,
 }
 
 /// The rest of it.
@@ -219,7 +221,6 @@ impl<R: Request> Engine<R> {
             return;
         }
 
-        let gate = primary.as_deref().and_then(Gate::new);
         let plug = Plug {
             queue: queue.clone(),
             client: client.clone(),
@@ -227,6 +228,8 @@ impl<R: Request> Engine<R> {
             clusters: settings.placement.clusters.clone(),
             taps: Taps::default(),
         };
+        let share = settings.placement.share.as_ref();
+        let _gate = primary.as_ref().map(|primary| Gate::guard(&queue, primary, share, &plug.taps));
         let mut tasks = JoinSet::new();
         // Kept until the last reconcile has ended, since they keep their kinds cached.
         let _taps: Vec<_> = sources.into_iter().map(|s| plug.connect(s, &mut tasks)).collect();
@@ -251,7 +254,6 @@ impl<R: Request> Engine<R> {
         let (meters, queue_handle) = (probe.meters.clone(), queue.clone());
         let worker = Arc::new(Worker {
             queue: queue_handle,
-            gate,
             reconciler,
             surroundings,
             meters,

@@ -19,6 +19,7 @@ mod queue;
 mod rate_limit;
 mod reconciler;
 mod remote;
+mod share;
 mod single_run;
 mod source;
 mod trigger;
@@ -38,6 +39,7 @@ pub use outcome::{Action, OrRetry, Outcome, ReconcileError};
 pub use predicate::Predicate;
 pub use rate_limit::RateLimit;
 pub use reconciler::{Reconciler, Request};
+pub(crate) use share::Share;
 pub use single_run::reconcile_once;
 pub use source::{Enqueue, Source};
 pub use trigger::{Cause, Priority, Trigger};
@@ -48,7 +50,7 @@ use self::engine::{Blueprint, Settings};
 use self::plug::Leads;
 use crate::cache::View;
 use crate::client::invalid;
-use crate::{Client, Cluster, LabelSelector, Permission, Result};
+use crate::{Cache, Client, Cluster, Error, LabelSelector, Permission, Result};
 
 /// A reconciler, together with what triggers it. Add it to a manager to run it.
 ///
@@ -134,6 +136,25 @@ impl Controller {
         Err(invalid(cause))
     }
 
+    /// Whether replicas can divide its keys: they are those of a kind, and all hear every trigger.
+    pub(crate) fn is_divisible(&self) -> bool {
+        let outside = self.watches.iter().any(|(_, leads)| matches!(leads, Leads::FromOutside));
+        self.settings.primary.is_some() && self.needs_leadership() && !outside
+    }
+
+    /// Refuses a watch that would miss changes, since its kind follows the shard.
+    fn check_shard(&self, cache: &Cache) -> Result<()> {
+        let primary = self.settings.primary.as_ref().and_then(|view| view.endpoint.as_ref());
+        self.watches.iter().try_for_each(|watch| match watch {
+            (_, Leads::WhereverSet(check)) => check(cache),
+            (None, _) => Ok(()),
+            (Some(view), leads) => {
+                let affinity = leads.affinity(primary).filter(|_| self.is_divisible());
+                cache.check_shard(&view.kind, affinity.as_ref())
+            }
+        })
+    }
+
     pub(crate) fn placed(mut self, placement: Placement) -> Self {
         self.settings.placement = placement;
         self
@@ -142,6 +163,8 @@ impl Controller {
     /// Starts caching the watched kinds, so that a standby is warm. Reconcilers get `client`.
     pub(crate) fn bind(self, cluster: &Cluster, client: Client) -> Result<BoundController> {
         self.check()?;
+        let adding = |error: Error| error.context(format_args!("add controller {}", self.name()));
+        self.check_shard(cluster.cache()).map_err(adding)?;
         (self.bind)(self.settings, cluster, client)
     }
 }

@@ -154,7 +154,9 @@ impl<K: Object> Watch<K> {
 
     /// `owner` is the controller's primary kind unless given.
     pub(super) fn owned_by(self, owner: Option<Endpoint>, controller_only: bool) -> Source {
-        self.source(move |wiring| {
+        let leads =
+            if controller_only { Leads::ToController(owner.clone()) } else { Leads::Anywhere };
+        let source = self.source(move |wiring| {
             let (owner, queue) = (owner.or_else(|| wiring.primary.cloned()), wiring.queue.clone());
             move |Change { delta, .. }: Change<K>| {
                 let Some(Endpoint { kind, namespaced, .. }) = &owner else { return };
@@ -174,7 +176,8 @@ impl<K: Object> Watch<K> {
                     }
                 }
             }
-        })
+        });
+        Source { leads, ..source }
     }
 
     fn source<R, H: FnMut(Change<K>) + Send + 'static>(

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use super::plug::{Leads, Plug};
 use super::{Request, Source};
 use crate::client::invalid;
-use crate::{Key, Result};
+use crate::{Cache, Key, Result};
 
 /// A changing set of named watches, for kinds that are known only at run time. Clones share it.
 ///
@@ -36,23 +36,34 @@ struct Shared<R> {
     /// Each watch is taken out when it is connected, and leaves its name.
     wanted: Mutex<BTreeMap<String, Option<Source<R>>>>,
     changed: Notify,
+    /// The controller's cache, once it has one.
+    cache: OnceLock<Cache>,
 }
 
 impl<R: Request> Watches<R> {
     /// An empty set, and the source to give to the controller that it is for.
     pub fn new() -> (Self, Source<R>) {
-        let shared = Arc::new(Shared { wanted: Mutex::default(), changed: Notify::new() });
+        let shared = Arc::new(Shared {
+            wanted: Mutex::default(),
+            changed: Notify::new(),
+            cache: OnceLock::new(),
+        });
         let source = Source::task("a changing set of kinds", {
             let shared = shared.clone();
             async move |plug| shared.follow(plug).await
         });
-        (Self(shared), source)
+        let checked = shared.clone();
+        let leads = Leads::WhereverSet(Arc::new(move |cache| {
+            checked.cache.get_or_init(|| cache.clone());
+            checked.wanted.lock().values().flatten().try_for_each(|watch| checked.check(watch))
+        }));
+        (Self(shared), Source { leads, ..source })
     }
 
     /// Starts `watch`, as soon as the controller runs. Its first list triggers like any other.
     ///
     /// If `name` is in the set, nothing changes and this gives false, so a reconciler may call it on
-    /// every pass. A channel or a stream is refused.
+    /// every pass. A channel, a stream and a kind that follows the shard are refused.
     pub fn add(&self, name: &str, watch: Source<R>) -> Result<bool> {
         if matches!(watch.leads, Leads::FromOutside) {
             return Err(invalid(format!(
@@ -61,6 +72,9 @@ impl<R: Request> Watches<R> {
             )));
         }
         let mut wanted = self.0.wanted.lock();
+        self.0
+            .check(&watch)
+            .map_err(|error| error.context(format_args!("add the watch {name}")))?;
         if wanted.contains_key(name) {
             return Ok(false);
         }
@@ -79,6 +93,11 @@ impl<R: Request> Watches<R> {
 }
 
 impl<R: Request> Shared<R> {
+    fn check(&self, watch: &Source<R>) -> Result<()> {
+        let known = self.cache.get().zip(watch.view.as_ref());
+        known.map_or(Ok(()), |(cache, view)| cache.check_shard(&view.kind, None))
+    }
+
     /// Connects in a task of its own, so that a handler may change the set without deadlock.
     async fn follow(&self, plug: Plug<R>) {
         let mut connected = BTreeMap::new();

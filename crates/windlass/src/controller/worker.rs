@@ -7,7 +7,6 @@ use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
 use super::context::{ReconcileId, Surroundings};
-use super::gate::Gate;
 use super::meters::Meters;
 use super::outcome::Next;
 use super::queue::{Job, Queue, Verdict};
@@ -23,7 +22,6 @@ const LONGEST_KEPT_ERROR: usize = 1024;
 
 pub(super) struct Worker<R> {
     pub(super) queue: Queue<R>,
-    pub(super) gate: Option<Gate>,
     pub(super) reconciler: Box<dyn AnyReconciler<R>>,
     pub(super) surroundings: Arc<Surroundings>,
     pub(super) meters: Arc<Meters>,
@@ -35,7 +33,7 @@ impl<R: Request> Worker<R> {
     /// Returns once the queue is closed.
     pub(super) async fn run(self: Arc<Self>) {
         while let Some(job) = self.queue.next().await {
-            if self.gate.as_ref().is_some_and(|gate| !gate.lets_run(&job.request)) {
+            if !self.queue.lets_run(&job) {
                 self.queue.skip(job);
                 tokio::task::consume_budget().await;
                 continue;

@@ -38,6 +38,7 @@ pub struct ManagerBuilder {
     pub(super) config: Config,
     pub(super) cache: CacheConfig,
     pub(super) election: LeaderElection,
+    pub(super) sharded: bool,
     pub(super) grace_period: Duration,
     pub(super) probe_address: String,
     pub(super) status_address: String,
@@ -56,6 +57,7 @@ impl ManagerBuilder {
             config: Config::infer(),
             cache: CacheConfig::default(),
             election: LeaderElection::default().enabled(false),
+            sharded: false,
             grace_period: GRACE_PERIOD,
             probe_address: String::new(),
             status_address: String::new(),
@@ -81,6 +83,15 @@ impl ManagerBuilder {
     /// Runs controllers, and other leader-only work, only while this replica holds a Lease.
     pub fn leader_election(self, election: LeaderElection) -> Self {
         Self { election, ..self }
+    }
+
+    /// Has all replicas work, each on its own part of the keys. Default: false, or `--sharded`.
+    ///
+    /// An election is held too, whose [settings](Self::leader_election) also name and pace the
+    /// replicas' Leases. The leader runs what cannot be divided: runnables, and controllers that
+    /// have no primary kind or read a channel or a stream.
+    pub fn sharded(self, sharded: bool) -> Self {
+        Self { sharded, ..self }
     }
 
     /// How long all running work together may take to finish on shutdown. Default: 25 s.

@@ -3,11 +3,12 @@
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use futures::future::{BoxFuture, join_all};
+use futures::future::{BoxFuture, OptionFuture, join_all};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::groups::Task;
+use super::sharding::Sharding;
 use super::{Group, Manager, Shared, misuse};
 use crate::controller::{BoundController, ControllerProbe, Placement};
 use crate::{Cluster, Controller, Error, Result};
@@ -66,10 +67,22 @@ impl Shared {
         if list.iter().any(|other| (other.probe.name(), other.probe.cluster()) == id) {
             return Err(name_taken(controller.name()));
         }
-        let group = if controller.needs_leadership() { Group::Leader } else { Group::EveryReplica };
-        let client = cluster.client().fenced_like(&self.client_for(group));
-        let placement =
-            Placement { clusters: self.clusters.clone(), cluster: cluster_name.map(Into::into) };
+        let sharding = self.sharding.clone().filter(|_| controller.is_divisible());
+        let leader_only = controller.needs_leadership() && sharding.is_none();
+        if leader_only && self.sharding.is_some() {
+            let controller = controller.name();
+            tracing::info!(controller, "its keys cannot be divided, so only the leader runs it");
+        }
+        let group = if leader_only { Group::Leader } else { Group::EveryReplica };
+        let client = match &sharding {
+            Some(sharding) => cluster.client().fenced(sharding.while_member()),
+            None => cluster.client().fenced_like(&self.client_for(group)),
+        };
+        let placement = Placement {
+            clusters: self.clusters.clone(),
+            cluster: cluster_name.map(Into::into),
+            share: sharding.as_ref().map(|sharding| sharding.share.clone()),
+        };
         let bound = controller.placed(placement).bind(cluster, client)?;
         let entry = Arc::new(Entry {
             list: Arc::downgrade(&self.controllers.0),
@@ -84,7 +97,12 @@ impl Shared {
         let (running, probe, grace_period) =
             (entry.clone(), entry.probe.clone(), self.grace_period);
         let task = Task::new(format!("controller {}", probe.title()), group, async move |stop| {
-            running.run(stop, grace_period).await;
+            // The shard's own task reports the loss.
+            tokio::select! {
+                biased;
+                Some(_) = OptionFuture::from(sharding.as_deref().map(Sharding::lost)) => {}
+                () = running.run(stop, grace_period) => {}
+            }
             Ok(())
         });
         self.spawn(task.stopped_early_by(&entry.stop).busy_with(move || {

@@ -80,6 +80,9 @@ struct Election {
     /// Reconcile only while holding a Lease, so that several replicas can run
     #[arg(long, env = "WINDLASS_LEADER_ELECT", switch = ())]
     leader_elect: Option<bool>,
+    /// Have all replicas work, each on its own part of the objects; implies --leader-elect
+    #[arg(long, env = "WINDLASS_SHARDED", switch = ())]
+    sharded: Option<bool>,
     /// The name of the Lease [default: the operator's name]
     #[arg(long, env = "WINDLASS_LEADER_ELECTION_ID", value_name = "NAME")]
     leader_election_id: Option<String>,
@@ -192,6 +195,7 @@ impl Flags {
         }
         set(&mut builder.grace_period, general.graceful_shutdown_timeout);
 
+        set(&mut builder.sharded, election.sharded);
         let settings = &mut builder.election;
         set(&mut settings.enabled, election.leader_elect);
         set(&mut settings.lease_name, given(election.leader_election_id).map(Some));

@@ -61,6 +61,7 @@ impl ManagerBuilder {
             webhooks: manager.webhook_server().clone(),
             lease_name: election.lease_name,
             lease_namespace: election.namespace,
+            sharded: manager.0.sharding.is_some(),
             metrics_secure,
             shutdown: manager.0.grace_period + signals::OVERTIME,
         };

@@ -14,6 +14,7 @@ mod probes;
 mod runnable;
 mod scrape;
 mod servers;
+mod sharding;
 mod signals;
 mod status;
 mod webhooks;
@@ -42,6 +43,7 @@ use self::manifests::Description;
 use self::probes::{Probe, Probes};
 use self::runnable::Work;
 use self::servers::Addresses;
+use self::sharding::Sharding;
 use crate::clusters::Clusters;
 use crate::events::Sender;
 use crate::health::Health;
@@ -75,6 +77,7 @@ struct Shared {
     /// The cluster's client, made to refuse writes once the Lease is lost.
     client: Client,
     election: Option<Arc<Election>>,
+    sharding: Option<Arc<Sharding>>,
     grace_period: Duration,
     probes: Arc<Probes>,
     controllers: Controllers,
@@ -110,8 +113,12 @@ impl Manager {
 
     fn new(settings: ManagerBuilder) -> Result<Self> {
         let name = settings.name.clone();
-        let election = settings.election.enabled.then(|| settings.election.clone());
-        let election = election.map(|election| Election::new(election, &name)).transpose()?;
+        let election =
+            (settings.election.enabled || settings.sharded).then(|| settings.election.clone());
+        let mut election = election.map(|election| Election::new(election, &name)).transpose()?;
+        if let Some(election) = election.as_mut().filter(|_| settings.sharded) {
+            election.identity += sharding::IDENTITY_SUFFIX;
+        }
         let (metrics, health) = (Metrics::default(), Health::default());
         let listeners = settings.listeners(&metrics)?;
         let webhooks = settings.webhook_config();
@@ -121,12 +128,16 @@ impl Manager {
         scrape::export_process_metrics(&metrics);
         let cluster =
             Cluster::assemble(&name, settings.config, settings.cache, metrics, health.clone())?;
+        let election = election.map(Arc::new);
+        let sharding = election.as_ref().filter(|_| settings.sharded);
+        let sharding = sharding.map(|election| Sharding::new(election, &cluster)).transpose()?;
         let (groups, tasks) = Groups::new();
         let stopping = CancellationToken::new();
         let shared = Shared {
             webhooks: webhook::Server::new(&name, webhooks, cluster.client()),
             client: cluster.client().fenced(unless_lost.clone()),
-            election: election.map(Arc::new),
+            election,
+            sharding,
             grace_period: settings.grace_period,
             probes: Arc::new(Probes::new(health, stopping.clone())),
             controllers: Controllers::default(),
@@ -144,6 +155,12 @@ impl Manager {
 
         servers::add(&shared, listeners, settings.metrics_secure)?;
         shared.spawn(webhooks::task(&shared))?;
+        if let Some(sharding) = shared.sharding.clone() {
+            let (cluster, further) = (shared.cluster.clone(), shared.clusters.clone());
+            let run = |stop| sharding.run(cluster, further, stop);
+            let task = Task::new("the shard", Group::EveryReplica, run);
+            shared.spawn(task.stopped_early_by(&shared.stopping))?;
+        }
         let (cache, events) = (shared.cluster.cache().clone(), shared.cluster.events().clone());
         shared.spawn(Task::new("the cache", Group::Caches, async move |stop| {
             cache.run(stop).await;

@@ -41,6 +41,7 @@ pub(crate) struct Operator {
     pub(crate) webhooks: webhook::Server,
     pub(crate) lease_name: Option<String>,
     pub(crate) lease_namespace: Option<String>,
+    pub(crate) sharded: bool,
     pub(crate) metrics_secure: bool,
     /// The longest that the process lives after SIGTERM.
     pub(crate) shutdown: Duration,
@@ -98,6 +99,14 @@ impl Install<'_> {
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}});
         (!self.options.existing_namespace && !built_in.contains(&self.namespace))
             .then(|| Part { name: "namespace".to_owned(), objects: vec![namespace] })
+    }
+
+    fn is_sharded(&self) -> bool {
+        let by_argument =
+            |argument: &String| ["--sharded", "--sharded=true"].contains(&&**argument);
+        self.operator.sharded
+            || self.options.sharded
+            || self.options.arguments.iter().any(by_argument)
     }
 
     fn metrics(&self) -> Exposure {

@@ -24,6 +24,9 @@ pub(crate) struct Options {
     /// How many Pods run
     #[arg(long, value_name = "COUNT", default_value_t = 2, value_parser = value_parser!(i32).range(0..))]
     pub(super) replicas: i32,
+    /// Have all Pods work, each on its own part of the objects
+    #[arg(long)]
+    pub(super) sharded: bool,
     /// The memory limit of each Pod, in Mi or Gi
     #[arg(long, value_name = "SIZE", default_value = "512Mi", value_parser = mebibytes)]
     pub(super) memory: u32,

@@ -106,6 +106,11 @@ impl Deriver<'_> {
         let name = operator.lease_name.as_ref().unwrap_or(&operator.name);
         let lease = Permission::on::<Lease>().named(name).at(place.clone());
         self.grant(lease.create().verbs(["get", "update", "watch"]))?;
+        if self.install.is_sharded() {
+            // Each replica names its own Lease.
+            let verbs = ["list", "update", "delete"];
+            self.grant(Permission::on::<Lease>().verbs(verbs).at(place.clone()))?;
+        }
         self.grant(events().at(place))?;
         self.grant(events())?;
         if operator.cache.config().selects_namespaces() {

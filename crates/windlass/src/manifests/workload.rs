@@ -91,6 +91,9 @@ fn container(install: &Install<'_>, webhooks: Option<&Webhooks>) -> Value {
 fn arguments(install: &Install<'_>, webhooks: Option<&Webhooks>) -> Vec<String> {
     let mut arguments =
         vec!["--leader-elect".to_owned(), format!("--health-probe-bind-address=:{PROBE_PORT}")];
+    if install.options.sharded {
+        arguments.push("--sharded".to_owned());
+    }
     if let Some(port) = install.metrics().port() {
         arguments.push(format!("--metrics-bind-address=:{port}"));
         arguments.push(format!("--metrics-secure={}", install.metrics() == Exposure::Https));

@@ -3,6 +3,8 @@
 use smol_str::SmolStr;
 
 use super::{FieldSelector, LabelSelector};
+use crate::object::Endpoint;
+use crate::slot::Slot;
 use crate::{AsObject, Error, ErrorKind, Object, Result};
 
 /// Which objects to list. Each method narrows the query further; none widens it.
@@ -24,6 +26,8 @@ pub struct Query {
     pub(crate) fields: FieldSelector,
     /// The uid of the controlling owner.
     pub(crate) owner: Option<SmolStr>,
+    /// That owner's slot, for a kind that follows its shard.
+    pub(crate) owner_slot: Option<(EndpointOf, Slot)>,
     /// Names of user indexes, each with the value to look up.
     pub(crate) indexed: Vec<(SmolStr, SmolStr)>,
     pub(crate) skip_undecodable: bool,
@@ -31,6 +35,9 @@ pub struct Query {
     pub(crate) unselective_on_purpose: bool,
     error: Option<Error>,
 }
+
+/// Describes a kind only when asked, which few queries are.
+type EndpointOf = fn() -> Option<Endpoint>;
 
 impl Query {
     /// Every object, in every namespace that the client covers.
@@ -40,6 +47,7 @@ impl Query {
             labels: LabelSelector::default(),
             fields: FieldSelector::default(),
             owner: None,
+            owner_slot: None,
             indexed: Vec::new(),
             skip_undecodable: false,
             unselective_on_purpose: false,
@@ -56,9 +64,11 @@ impl Query {
     /// The objects that `owner` controls, by its uid.
     pub fn owned_by<K: Object>(owner: &impl AsObject<K>) -> Self {
         let owner = owner.as_object().meta();
-        let namespace = owner.namespace.as_deref().unwrap_or_default().into();
+        let namespace = owner.namespace.as_deref().unwrap_or_default();
+        let slot = Slot::of((namespace, owner.name.as_deref().unwrap_or_default()));
+        let (namespace, owner_slot) = (namespace.into(), Some((Endpoint::of::<K> as _, slot)));
         match &owner.uid {
-            Some(uid) => Self { namespace, owner: Some(uid.into()), ..Self::all() },
+            Some(uid) => Self { namespace, owner: Some(uid.into()), owner_slot, ..Self::all() },
             None => Self::all().refuse("the owner has no uid"),
         }
     }

@@ -9,16 +9,17 @@ mod tests;
 
 use std::collections::VecDeque;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use report::{KeyReport, QueueReport};
-use schedule::Schedule;
 pub(super) use schedule::{Job, Policy, Signal, Verdict};
+use schedule::{Place, Schedule};
 
+use super::gate::Gate;
 use super::outcome::Next;
 use super::{Priority, Request};
 
@@ -30,6 +31,7 @@ struct Shared<R> {
     work: Notify,
     earlier_timer: Notify,
     expected: Expected,
+    gate: OnceLock<Arc<Gate>>,
 }
 
 struct State<R> {
@@ -54,10 +56,18 @@ impl<R: Request> Queue<R> {
             work,
             earlier_timer,
             expected: Expected::default(),
+            gate: OnceLock::new(),
         }))
     }
 
+    pub(super) fn set_gate(&self, gate: Arc<Gate>) {
+        self.0.gate.get_or_init(|| gate);
+    }
+
     pub(super) fn add(&self, request: R, signal: Signal) {
+        if self.0.gate.get().is_some_and(|gate| !gate.lets_in(&request, &signal.trigger)) {
+            return;
+        }
         self.change(|state| state.schedule.add(request, signal, Instant::now));
     }
 
@@ -93,6 +103,24 @@ impl<R: Request> Queue<R> {
             state.remember_if_given_up(&job, &verdict, now);
             state.schedule.finish(job.request, verdict, now);
         });
+    }
+
+    /// Whether `job` is still ours to run. If not, [`skip`](Self::skip) it.
+    pub(super) fn lets_run(&self, job: &Job<R>) -> bool {
+        self.0.gate.get().is_none_or(|gate| gate.lets_run(&job.request))
+    }
+
+    /// The keys that a worker has, and those that one will take next.
+    pub(super) fn running_and_ready(&self) -> (Vec<R>, Vec<R>) {
+        let (state, mut running, mut ready) = (self.0.state.lock(), Vec::new(), Vec::new());
+        for (request, entry) in &state.schedule.entries {
+            match entry.place {
+                Place::Running { .. } => running.push(request.clone()),
+                Place::Ready if !state.closed => ready.push(request.clone()),
+                _ => {}
+            }
+        }
+        (running, ready)
     }
 
     /// Ends a job that was not run.

@@ -20,11 +20,11 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 
 pub use self::settings::LeaderElection;
+pub(super) use self::settings::Timing;
 
 use self::announcer::Announcer;
 use self::candidate::{Intent, Role};
 use self::elector::{Standing, elect};
-use self::settings::Timing;
 use self::store::ServerLease;
 use crate::events::{Event, Recorder, Subject};
 use crate::health::Health;
@@ -34,11 +34,11 @@ use crate::{Error, ErrorKind, Result};
 
 /// This replica's part in one election.
 pub(crate) struct Election {
-    identity: String,
-    lease_name: String,
-    namespace: Option<String>,
+    pub(super) identity: String,
+    pub(super) lease_name: String,
+    pub(super) namespace: Option<String>,
     labels: BTreeMap<String, String>,
-    timing: Timing,
+    pub(super) timing: Timing,
     intent: watch::Sender<Intent>,
     standing: watch::Sender<Standing>,
 }
@@ -89,28 +89,16 @@ impl Election {
         let announcer = Announcer::new(self, metrics, health);
         let (identity, timing, intent) =
             (self.identity.clone(), self.timing, self.intent.subscribe());
-        let (alive, dropped) = tokio::sync::oneshot::channel();
-
-        let cannot_start =
-            |error| Error::new(ErrorKind::Other, "start leader election").with_source(error);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(cannot_start)?;
-        let thread = move || {
-            let _entered = span.enter();
+        on_own_thread("election", span, async move || {
             let announce = |standing| announcer.announce(standing);
             let count_conflict = || _ = announcer.conflicts.inc();
-            runtime.block_on(async {
-                tokio::select! {
-                    () = elect(&store, identity, timing, intent, announce, count_conflict) => {}
-                    _ = dropped => {}
-                }
-            });
-        };
-        std::thread::Builder::new()
-            .name("election".to_owned())
-            .spawn(thread)
-            .map_err(cannot_start)?;
-        Ok(Running { _alive: alive })
+            elect(&store, identity, timing, intent, announce, count_conflict).await;
+        })
+    }
+
+    /// Who leads, as far as is known.
+    pub(crate) fn holder(&self) -> Option<String> {
+        self.standing.borrow().lease.holder().map(str::to_owned)
     }
 
     /// Competes for the Lease, and returns once this replica leads.
@@ -194,8 +182,32 @@ impl Election {
     }
 }
 
+/// Runs `work` where no reconciler can hold it up, until it ends or the result is dropped.
+pub(super) fn on_own_thread(
+    name: &str,
+    span: tracing::Span,
+    work: impl AsyncFnOnce() + Send + 'static,
+) -> Result<Running> {
+    let cannot_start =
+        |error| Error::new(ErrorKind::Other, format!("start the {name} thread")).with_source(error);
+    let (alive, dropped) = tokio::sync::oneshot::channel();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(cannot_start)?;
+    let thread = move || {
+        let _entered = span.enter();
+        runtime.block_on(async {
+            tokio::select! {
+                () = work() => {}
+                _ = dropped => {}
+            }
+        });
+    };
+    std::thread::Builder::new().name(name.to_owned()).spawn(thread).map_err(cannot_start)?;
+    Ok(Running { _alive: alive })
+}
+
 /// The elector's time, even on a runtime whose clock a test has paused.
-fn real_now() -> Instant {
+pub(super) fn real_now() -> Instant {
     std::time::Instant::now().into()
 }
 

@@ -127,7 +127,7 @@ impl Default for Timing {
 
 impl Timing {
     /// Short enough that a renewal that hangs leaves time for another.
-    pub(super) fn request_timeout(&self) -> Duration {
+    pub(crate) fn request_timeout(&self) -> Duration {
         self.renew_deadline / 3
     }
 }

@@ -20,6 +20,7 @@ use super::controllers::Controllers;
 use super::election::Election;
 use super::probes::Probes;
 use super::servers::not_found;
+use super::sharding::Sharding;
 use crate::Cache;
 use crate::clusters::Clusters;
 use crate::controller::ControllerReport;
@@ -36,6 +37,7 @@ pub(super) struct StatusPage {
     born: Instant,
     cache: Cache,
     election: Option<Arc<Election>>,
+    sharding: Option<Arc<Sharding>>,
     probes: Arc<Probes>,
     controllers: Controllers,
     clusters: Clusters,
@@ -70,6 +72,7 @@ impl StatusPage {
             born: Instant::now(),
             cache: manager.cluster.cache().clone(),
             election: manager.election.clone(),
+            sharding: manager.sharding.clone(),
             probes: manager.probes.clone(),
             controllers: manager.controllers.clone(),
             clusters: manager.clusters.clone(),
@@ -143,6 +146,7 @@ impl StatusPage {
             "ready": ready,
             "checks": checks,
             "election": self.election.as_deref().map(Election::report),
+            "shard": self.sharding.as_deref().map(Sharding::report),
             "sample_seconds": SAMPLE_PERIOD.as_secs(),
             "samples_kept": SAMPLES_KEPT,
             "controllers": controllers.collect::<Vec<_>>(),

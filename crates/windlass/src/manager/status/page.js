@@ -35,9 +35,10 @@ function size(bytes) {
   return bytes < 1024 ** 2 ? `${(bytes / 1024).toFixed(1)} KiB` : `${(bytes / 1024 ** 2).toFixed(1)} MiB`;
 }
 
-function summary({ name, ready, election, uptime_seconds }) {
+function summary({ name, ready, election, shard, uptime_seconds }) {
   const parts = [element("h1", "", name), ready ? badge("good", "ready") : badge("bad", "not ready")];
   if (election) parts.push(election.leading ? badge("good", "leader") : badge("busy", "standby"));
+  if (shard) parts.push(badge("good", `${(100 * shard.share).toFixed(0)}% of the keys`));
   parts.push(faint(`up ${duration(Math.max(uptime_seconds, 1))}`));
   if (!election) return [...parts, faint("no leader election")];
   const holder = election.leading ? "this replica" : (election.holder ?? "nobody");
