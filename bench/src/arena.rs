@@ -16,7 +16,7 @@ use crate::contestant::{Contestant, Process, Work};
 pub(crate) struct Arena<'a> {
     pub(crate) options: &'a Options,
     pub(crate) plane: ControlPlane,
-    programs: Programs,
+    pub(crate) programs: Programs,
     stored: Mutex<HashMap<Kind, Stored>>,
 }
 

@@ -30,6 +30,10 @@ impl Programs {
         self.rust_binary("bench")
     }
 
+    pub(crate) fn widget(&self) -> PathBuf {
+        self.rust_binary("widget")
+    }
+
     pub(crate) fn contestant(&self, contestant: Contestant) -> PathBuf {
         match contestant {
             Contestant::Windlass => self.rust_binary("bench-windlass"),
@@ -50,7 +54,7 @@ impl Programs {
         let script = Path::new(ROOT).join("tools/etcd/build.sh");
         self.run("etcd", Command::new(script).stdout(Stdio::null()))?;
         // With `--workspace` the dependencies get the features, and so the builds, of other commands.
-        let binaries = ["--workspace", "--bin=bench", "--bin=bench-windlass"];
+        let binaries = ["--workspace", "--bin=bench", "--bin=bench-windlass", "--bin=widget"];
         self.run("Windlass", self.cargo(".").args(binaries))?;
         if contestants.contains(&Contestant::Go) {
             let mut go = Command::new("go");

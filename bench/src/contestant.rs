@@ -119,7 +119,7 @@ impl Process {
 
     /// User and system time of all its threads so far.
     pub(crate) fn cpu_seconds(&self) -> Result<f64> {
-        let stat = self.read_proc("stat")?;
+        let stat = read_proc(self.child.id().unwrap_or_default(), "stat")?;
         // utime and stime are the 12th and 13th fields after the name, which is in brackets.
         let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
         let ticks: Result<f64, _> = fields.skip(11).take(2).map(str::parse::<f64>).sum();
@@ -136,15 +136,20 @@ impl Process {
     }
 
     fn status_mib(&self, field: &str) -> Result<f64> {
-        let status = self.read_proc("status")?;
-        let kib = status.split_whitespace().skip_while(|word| *word != field).nth(1);
-        Ok(kib.with_context(|| format!("{} has exited", self.contestant))?.parse::<f64>()? / 1024.0)
+        status_mib(self.child.id().unwrap_or_default(), field).context(self.contestant)
     }
+}
 
-    fn read_proc(&self, file: &str) -> Result<String> {
-        let path = format!("/proc/{}/{file}", self.child.id().unwrap_or_default());
-        fs::read_to_string(&path).with_context(|| format!("read {path}"))
-    }
+/// One of the sizes in a process's `/proc` status.
+pub(crate) fn status_mib(pid: u32, field: &str) -> Result<f64> {
+    let status = read_proc(pid, "status")?;
+    let kib = status.split_whitespace().skip_while(|word| *word != field).nth(1);
+    Ok(kib.context("it has exited")?.parse::<f64>()? / 1024.0)
+}
+
+fn read_proc(pid: u32, file: &str) -> Result<String> {
+    let path = format!("/proc/{pid}/{file}");
+    fs::read_to_string(&path).with_context(|| format!("read {path}"))
 }
 
 /// What a contestant must report.

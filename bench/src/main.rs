@@ -4,6 +4,7 @@ mod arena;
 mod build;
 mod chart;
 mod contestant;
+mod fleet;
 mod results;
 mod server_metrics;
 mod workloads;

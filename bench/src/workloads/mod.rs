@@ -5,6 +5,7 @@ mod converge;
 mod queue;
 mod reads;
 mod relist;
+mod shard;
 mod shrink;
 mod sync;
 mod webhook;
@@ -41,6 +42,8 @@ pub(crate) enum Workload {
     Relist,
     /// Memory after nine Pods in ten are deleted
     Shrink,
+    /// One and four sharded replicas of the widget example: caches, hand-overs and throughput
+    Shard,
 }
 
 impl Workload {
@@ -65,6 +68,7 @@ impl Workload {
             Self::Churn => churn::run(arena).await,
             Self::Relist => relist::run(arena).await,
             Self::Shrink => shrink::run(arena).await,
+            Self::Shard => shard::run(arena).await,
         }
     }
 }

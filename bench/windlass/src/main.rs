@@ -4,6 +4,7 @@
 mod converge;
 mod queue;
 mod read;
+mod wait;
 mod watch;
 mod webhook;
 
@@ -25,7 +26,11 @@ struct Args {
 #[tokio::main]
 async fn main() -> Result<()> {
     let Args { program, argument, flags } = Args::parse();
-    let cache = if program == "read" { read::cache(&argument) } else { CacheConfig::new() };
+    let cache = match program.as_str() {
+        "read" => read::cache(&argument),
+        "wait" => widget::cache(),
+        _ => CacheConfig::new(),
+    };
     let mut builder = Manager::builder("bench").cache(cache);
     if program == "webhook" {
         builder = builder.webhooks(webhook::server(&argument));
@@ -41,6 +46,7 @@ async fn main() -> Result<()> {
             ("read", _) => read::run(&manager).await,
             ("converge", _) => converge::run(&manager).await,
             ("queue", keys) => queue::run(&manager, keys.parse()?).await,
+            ("wait", widgets) => wait::run(&manager, widgets.parse()?).await,
             ("webhook", _) => webhook::run(&manager).await,
             _ => bail!("unknown program {program} {argument}"),
         }
