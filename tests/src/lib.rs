@@ -23,3 +23,7 @@ mod coming_from_kube_rs {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/connecting.md")]
 mod connecting {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+mod testing {}

@@ -1,4 +1,15 @@
 //! Test Kubernetes operators against a real or an in-memory API server.
+//!
+//! | To | Use |
+//! |---|---|
+//! | Test a reconciler's logic in milliseconds, on a paused clock | [`MemoryServer`] |
+//! | Check that it converges wherever it is interrupted | [`Convergence`] |
+//! | Test under real RBAC, admission, defaulting and validation | [`ControlPlane`] |
+//! | Fail, delay or count requests | [`MemoryServer::on`], [`Proxy`], [`Requests`] |
+//! | Wait for something | [`Operator::idle`], [`eventually()`] |
+//!
+//! Setting up a fixture panics where it fails, since no test could go on without it. What depends
+//! on the machine or on a file returns an [`Error`].
 
 mod binaries;
 mod control_plane;

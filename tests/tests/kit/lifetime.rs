@@ -1,9 +1,10 @@
-//! Servers and their files go away however a test process ends.
+//! Servers start in spite of the machine, and go away with their files however a test process ends.
 //!
 //! Each test runs itself again as a child, which plays the user's test.
 
+use std::collections::HashSet;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::{env, fs};
 
@@ -23,6 +24,13 @@ async fn signal(name: &str, target: &str) -> bool {
     kill.status().await.unwrap().success()
 }
 
+fn script(folder: &Path, name: &str, commands: &str) -> PathBuf {
+    let path = folder.join(name);
+    fs::write(&path, format!("#!/bin/sh\n{commands}\n")).unwrap();
+    fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).unwrap();
+    path
+}
+
 fn entries(folder: &Path) -> Vec<String> {
     let names = folder.read_dir().unwrap().map(|entry| entry.unwrap().file_name());
     names.map(|name| name.display().to_string()).collect()
@@ -37,9 +45,7 @@ async fn ctrl_c_and_sigkill_leave_nothing() {
     for name in ["INT", "KILL"] {
         // An etcd that never gets ready keeps the child waiting, and costs no CPU.
         let (temp, own) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let etcd = own.path().join("etcd");
-        fs::write(&etcd, "#!/bin/sh\necho $$ >\"$0.pid\"\nexec sleep 600\n").unwrap();
-        fs::set_permissions(&etcd, PermissionsExt::from_mode(0o755)).unwrap();
+        let etcd = script(own.path(), "etcd", r#"echo $$ >"$0.pid"; exec sleep 600"#);
         let mut command = Command::new(env::current_exe().unwrap());
         as_child(&mut command, "ctrl_c_and_sigkill_leave_nothing", temp.path());
         let child = command.env("TEST_ASSET_ETCD", &etcd).process_group(0).spawn().unwrap();
@@ -78,4 +84,22 @@ async fn processes_of_one_nextest_run_share_a_plane_that_ends_with_the_run() {
         printed.lines().filter(|line| line.starts_with("https://127.0.0.1")).collect();
     assert!(matches!(urls[..], [first, second] if first == second), "{printed}");
     eventually(async || entries(temp.path())).satisfies(Vec::is_empty).await;
+}
+
+#[tokio::test]
+async fn a_port_that_was_taken_meanwhile_is_given_up_for_another() {
+    if env::var_os(CHILD).is_some() {
+        assert!(ControlPlane::builder().start().await.is_err());
+        return;
+    }
+    let temp = tempfile::tempdir().unwrap();
+    let commands = r#"echo "$@" >>"$0.flags"; echo "bind: address already in use"; exit 1"#;
+    let server = script(temp.path(), "server", commands);
+    let mut command = Command::new(env::current_exe().unwrap());
+    as_child(&mut command, "a_port_that_was_taken_meanwhile_is_given_up_for_another", temp.path());
+    assert!(command.env("TEST_ASSET_KUBE_APISERVER", &server).status().await.unwrap().success());
+
+    let flags = fs::read_to_string(server.with_extension("flags")).unwrap();
+    let ports: HashSet<_> = flags.split(' ').filter(|it| it.starts_with("--secure-port")).collect();
+    assert_eq!(ports.len(), 2, "{flags}");
 }

@@ -85,6 +85,16 @@ impl ControlPlane {
     }
 
     async fn start(options: &ControlPlaneBuilder) -> Result<Self> {
+        match Self::start_once(options).await {
+            // A reservation keeps other tests off the port, but not every program on the machine.
+            Err(error) if error.to_string().contains("address already in use") => {
+                Self::start_once(options).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn start_once(options: &ControlPlaneBuilder) -> Result<Self> {
         let mut definitions = options.crds.clone();
         for path in &options.crd_paths {
             definitions.extend(files::read_crds(path)?);

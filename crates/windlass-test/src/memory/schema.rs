@@ -162,7 +162,7 @@ impl<'a> Schema<'a> {
             Value::Null => {
                 self.keyword("nullable") != true && (built_in || !self.keyword("type").is_null())
             }
-            Value::Array(list) => built_in && list.is_empty() && self.has_type_of(value),
+            Value::Array(list) => built_in && list.is_empty() && self.keyword("type") == "array",
             Value::Object(map) => {
                 built_in && map.is_empty() && self.own.get("additionalProperties").is_some()
             }

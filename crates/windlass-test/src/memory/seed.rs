@@ -17,6 +17,9 @@ impl Store {
     /// Creates `object`, and then sets its status and deletes it if it says so.
     pub(super) fn seed(&mut self, mut object: Value) -> Result<Value> {
         let kind = self.served(&object)?;
+        if !object["metadata"].is_object() {
+            return Err(Error::new("it has no metadata"));
+        }
         if kind.namespaced && object.meta("namespace").is_empty() {
             object.set_meta("namespace", "default");
         }

@@ -46,7 +46,7 @@ pub(super) struct Store {
     pub(super) dependents: HashMap<String, BTreeSet<Key>>,
     pub(super) agenda: Agenda,
     custom_kinds: Vec<Arc<Kind>>,
-    /// Seeded, so that a test sees the same uids and generated names on every run.
+    /// Seeded, so that a test sees the same uids on every run.
     pub(super) random: fastrand::Rng,
     started: (Timestamp, Instant),
 }
