@@ -151,9 +151,13 @@ impl Metrics {
         self.scope.as_ref().is_some_and(|scope| scope.closed.load(Relaxed))
     }
 
+    /// A user's series stay, whatever labels they have.
     fn remove_where(&self, unwanted: impl Fn(&Labels) -> bool) {
-        self.families.0.lock().retain(|_, family| {
-            family.series.retain(|labels, _| !unwanted(labels));
+        const OURS: [&str; 4] = ["windlass_", "controller_runtime_", "workqueue_", "rest_client_"];
+        self.families.0.lock().retain(|name, family| {
+            if OURS.iter().any(|prefix| name.starts_with(prefix)) {
+                family.series.retain(|labels, _| !unwanted(labels));
+            }
             !family.series.is_empty()
         });
     }
@@ -320,24 +324,31 @@ mod tests {
     fn a_cluster_removes_only_its_own_series() {
         let home = Metrics::default();
         let [old, new] = [home.of_cluster("edge"), home.of_cluster("edge")];
-        let count = |metrics: &Metrics| metrics.gauge("objects", "", &[("kind", "Pod")]).inc();
+        let count =
+            |metrics: &Metrics| metrics.gauge("windlass_objects", "", &[("kind", "Pod")]).inc();
         count(&old);
         old.close();
         _ = [&home, &old, &new].map(count);
         old.remove("kind", "Pod");
         home.remove("kind", "Pod");
         let page = home.render();
-        let series: Vec<_> = page.lines().filter(|line| line.starts_with("objects")).collect();
-        assert_eq!(series, [r#"objects{cluster="edge",kind="Pod"} 1"#]);
+        let series: Vec<_> =
+            page.lines().filter(|line| line.starts_with("windlass_objects")).collect();
+        assert_eq!(series, [r#"windlass_objects{cluster="edge",kind="Pod"} 1"#]);
     }
 
     #[test]
     fn series_are_removed_by_label() {
         let metrics = Metrics::default();
-        metrics.gauge("workers", "Workers", &[("controller", "gone")]);
-        metrics.gauge("workers", "Workers", &[("controller", "kept")]);
+        metrics.gauge("windlass_workers", "Workers", &[("controller", "gone")]);
+        metrics.gauge("windlass_workers", "Workers", &[("controller", "kept")]);
+        metrics.gauge("backups", "A user's", &[("controller", "gone")]);
         metrics.remove("controller", "gone");
         let page = metrics.render();
-        assert!(page.contains("kept") && !page.contains("gone"), "{page}");
+        let series: Vec<_> = page.lines().filter(|line| line.contains('{')).collect();
+        assert_eq!(
+            series,
+            [r#"backups{controller="gone"} 0"#, r#"windlass_workers{controller="kept"} 0"#]
+        );
     }
 }

@@ -159,6 +159,20 @@ async fn shutdown_tells_running_work_waits_for_it_and_starts_no_more() {
     assert_eq!((calls.0.recv().await, calls.0.recv().await), (Some(-1), None));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_stuck_reconcile_is_named_after_a_minute() {
+    let warnings = || logged(&["seems to be stuck", "tar pit"]).len();
+    let controller = Controller::named("stuck").watches(once(["tar pit"]));
+    let controller = controller.reconciler(|_: &str, _: Context| std::future::pending());
+    assert_eq!(warnings(), 0);
+    tokio::spawn(controller.run(offline(), std::future::pending()));
+
+    for (wait, expected) in [(MINUTE * 3 / 4, 0), (MINUTE / 2, 1)] {
+        tokio::time::sleep(wait).await;
+        assert_eq!(warnings(), expected);
+    }
+}
+
 #[tokio::test]
 async fn a_controller_that_cannot_work_is_refused() {
     let done = async |_: i32, _: Context| Ok(Action::done());

@@ -198,6 +198,7 @@ impl io::Write for LogWriter {
 
 /// The lines that any test has logged so far, and that hold all of `words`.
 pub(crate) fn logged(words: &[&str]) -> Vec<String> {
+    LazyLock::force(&LOG);
     let log = String::from_utf8_lossy(&LINES.lock().unwrap()).into_owned();
     log.lines()
         .filter(|line| words.iter().all(|word| line.contains(word)))

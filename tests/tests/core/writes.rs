@@ -77,6 +77,10 @@ async fn a_dry_run_changes_neither_the_server_nor_the_cache() {
     dry.delete(&real).await.unwrap();
     dry.delete_all::<ConfigMap>(Query::all().everything(), Default::default()).await.unwrap();
 
+    let raw = kube::Api::namespaced(dry.kube_client().await.unwrap(), &rig.namespace);
+    raw.create(&Default::default(), &map("raw", "red")).await.unwrap_err();
+    raw.get("real").await.unwrap();
+
     for client in [&rig.client, &rig.other] {
         let maps = client.list::<ConfigMap>(Query::all()).await.unwrap();
         assert_eq!(

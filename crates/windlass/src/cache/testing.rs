@@ -25,13 +25,15 @@ pub(crate) struct Sample {
     pub(crate) generation: i64,
     /// The value of the label `colour`.
     pub(crate) colour: u8,
+    /// The value of the annotation `note`.
+    pub(crate) note: u8,
     /// The uid of the controller.
     pub(crate) owner: u8,
 }
 
 impl Sample {
     pub(crate) fn new(name: u32, version: u64) -> Self {
-        Self { name, uid: name.into(), version, generation: 1, colour: 0, owner: 0 }
+        Self { name, uid: name.into(), version, generation: 1, colour: 0, note: 0, owner: 0 }
     }
 
     pub(crate) fn key(name: u32) -> Key {
@@ -47,6 +49,7 @@ impl Sample {
             "resourceVersion": self.version.to_string(),
             "generation": self.generation,
             "labels": {"colour": self.colour.to_string()},
+            "annotations": {"note": self.note.to_string()},
             "ownerReferences": [
                 {"apiVersion": "v1", "kind": "Node", "name": owner, "uid": owner, "controller": true}
             ],

@@ -180,9 +180,14 @@ impl Client {
     }
 
     /// A `kube::Client` with the same credentials, for exec, logs and existing code. Its writes
-    /// reach the cache only through the watch, and ignore this client's options.
+    /// reach the cache only through the watch, and ignore this client's options, except that those
+    /// of a dry run are refused.
     pub async fn kube_client(&self) -> Result<kube::Client> {
-        self.cache().services().transport.kube_client(self.settings.fence.clone()).await
+        let fence: Option<Fence> = match self.settings.dry_run {
+            true => Some(Arc::new(|| Err(invalid("a dry run cannot write through kube_client")))),
+            false => self.settings.fence.clone(),
+        };
+        self.cache().services().transport.kube_client(fence).await
     }
 
     /// Refuses writes whenever `fence` does.

@@ -12,7 +12,8 @@ use super::ledger::{ChildId, Owner, digest};
 use crate::cache::{Form, Record, Route, Uid};
 use crate::client::{apply_body, invalid};
 use crate::{
-    AsObject, Client, DeleteOptions, Error, Ignore, Key, Kind, Metadata, Object, Query, Result,
+    AsObject, Client, DeleteOptions, Error, ErrorKind, Ignore, Key, Kind, Metadata, Object, Query,
+    Result,
 };
 
 /// Marks a declared child with the name of its controller. Clusters store it, so it cannot change.
@@ -143,7 +144,8 @@ impl<O: Object> Children<'_, O> {
     /// Checks that the owner may take `stored` as its child.
     async fn claim(&self, owner: &Owner, stored: &Record) -> Result<()> {
         let taken = |by: &str| {
-            invalid(format!("{} {} exists already, and {by}", stored.kind(), stored.key))
+            let message = format!("{} {} exists already, and {by}", stored.kind(), stored.key);
+            Error::new(ErrorKind::AlreadyOwned, message)
         };
         match stored.ties.controller() {
             Some(controller) if controller.uid == owner.uid => Ok(()),

@@ -144,7 +144,8 @@ mod tests {
     use crate::cache::Delta;
     use crate::cache::testing::{Sample, intake};
 
-    /// The first letters of what passes: create, status update, generation, label, resync, delete.
+    /// The first letters of what passes: create, status update, generation, label, annotation,
+    /// resync, delete.
     fn passing(predicate: Predicate<ConfigMap>) -> String {
         let old = Sample::new(1, 1);
         let touched = Sample { version: 2, ..old };
@@ -153,6 +154,7 @@ mod tests {
             ('s', Some(old), Some(touched)),
             ('g', Some(old), Some(Sample { generation: 2, ..touched })),
             ('l', Some(old), Some(Sample { colour: 1, ..touched })),
+            ('a', Some(old), Some(Sample { note: 1, ..touched })),
             ('r', Some(old), Some(old)),
             ('d', Some(old), None),
         ];
@@ -171,17 +173,17 @@ mod tests {
     fn change_predicates_judge_updates_only() {
         assert_eq!(passing(Predicate::generation_changed()), "cgd");
         assert_eq!(passing(Predicate::labels_changed()), "cld");
-        assert_eq!(passing(Predicate::annotations_changed()), "cd");
-        assert_eq!(passing(Predicate::resource_version_changed()), "csgld");
+        assert_eq!(passing(Predicate::annotations_changed()), "cad");
+        assert_eq!(passing(Predicate::resource_version_changed()), "csglad");
         assert_eq!(passing(Predicate::changed(|map: &ConfigMap| map.metadata.generation)), "cgd");
-        assert_eq!(passing(!Predicate::generation_changed()), "cslrd");
+        assert_eq!(passing(!Predicate::generation_changed()), "cslard");
     }
 
     #[test]
     fn a_selector_passes_the_update_that_leaves_it() {
         let coloured =
             |colour| Predicate::matching(LabelSelector::equals("colour", colour).unwrap());
-        assert_eq!(passing(coloured("0")), "csglrd");
+        assert_eq!(passing(coloured("0")), "csglard");
         assert_eq!(passing(coloured("1")), "l");
         assert_eq!(passing(coloured("0").and(Predicate::generation_changed())), "cgd");
         assert_eq!(passing(Predicate::labels_changed().and(coloured("1"))), "l");
@@ -191,6 +193,6 @@ mod tests {
 
     #[test]
     fn a_predicate_that_panics_loses_no_trigger() {
-        assert_eq!(passing(Predicate::new(|_| panic!("oops"))), "csglrd");
+        assert_eq!(passing(Predicate::new(|_| panic!("oops"))), "csglard");
     }
 }

@@ -58,6 +58,8 @@ pub enum ErrorKind {
     NotLeader,
     /// An edit was given up because its object was replaced, or got a new spec, since it was read.
     Superseded,
+    /// Another object controls the one that was to be a child.
+    AlreadyOwned,
     /// Anything else.
     Other,
 }

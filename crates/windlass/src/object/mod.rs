@@ -9,6 +9,7 @@ mod status;
 
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::Resource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -81,9 +82,14 @@ pub trait Object:
         references.any(|reference| owner::refers_to(reference, owner.as_object().meta()))
     }
 
+    /// The reference to this object's controller, if it has one.
+    fn controller_reference(&self) -> Option<&OwnerReference> {
+        owner::controller(self.meta())
+    }
+
     /// Whether `owner`, by its uid, is this object's controller.
     fn is_controlled_by<O: Object>(&self, owner: &impl AsObject<O>) -> bool {
-        owner::controller(self.meta())
+        self.controller_reference()
             .is_some_and(|reference| owner::refers_to(reference, owner.as_object().meta()))
     }
 }

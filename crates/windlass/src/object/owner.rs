@@ -15,13 +15,18 @@ pub(super) fn controller(child: &ObjectMeta) -> Option<&OwnerReference> {
 }
 
 pub(super) fn set<K: Object, O: Object>(child: &mut K, owner: &O, controls: bool) -> Result<()> {
+    let refusal = |child: &K, kind, cause| {
+        Error::new(kind, format!("{} cannot own {:?}: {cause}", owner.key(), child.name()))
+    };
+    let rival =
+        controller(child.meta()).filter(|other| controls && !refers_to(other, owner.meta()));
+    if let Some(OwnerReference { kind, name, uid, .. }) = rival {
+        let cause = format!("it is already controlled by {kind} {name} with uid {uid}");
+        return Err(refusal(child, ErrorKind::AlreadyOwned, cause));
+    }
     let namespaced = Endpoint::of::<K>().is_none_or(|endpoint| endpoint.namespaced);
-    attach(child.meta_mut(), namespaced, Kind::of_object(owner), owner.meta(), controls).map_err(
-        |cause| {
-            let message = format!("{} cannot own {:?}: {cause}", owner.key(), child.name());
-            Error::new(ErrorKind::InvalidInput, message)
-        },
-    )
+    attach(child.meta_mut(), namespaced, Kind::of_object(owner), owner.meta(), controls)
+        .map_err(|cause| refusal(child, ErrorKind::InvalidInput, cause))
 }
 
 fn attach(
@@ -35,10 +40,6 @@ fn attach(
     let (Some(name), Some(uid)) = (&owner.name, &owner.uid) else {
         return Err("the owner has no uid; use an object that was read from the server".into());
     };
-    if let Some(other) = controller(child).filter(|other| controls && !refers_to(other, owner)) {
-        let OwnerReference { kind, name, uid, .. } = other;
-        return Err(format!("it is already controlled by {kind} {name} with uid {uid}"));
-    }
     if let Some(namespace) = owner.namespace.as_ref().filter(|namespace| !namespace.is_empty()) {
         if !child_is_namespaced {
             return Err("a namespaced object cannot own a cluster-scoped one".into());
@@ -105,6 +106,7 @@ mod tests {
 
         let error = pod.set_controller(&owner("2")).unwrap_err();
         assert!(error.to_string().contains("already controlled by ConfigMap parent"), "{error}");
+        assert_eq!(error.kind(), ErrorKind::AlreadyOwned);
         assert!(!pod.is_owned_by(&owner("2")));
         assert!(!pod.remove_owner(&owner("2")));
         assert!(pod.is_controlled_by(&owner("1")));
