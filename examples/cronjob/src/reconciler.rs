@@ -2,13 +2,15 @@
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::{Resource, ResourceExt};
+use windlass::Result;
 use windlass::prelude::*;
 
 use crate::ConcurrencyPolicy::{Forbid, Replace};
 use crate::schedule::Schedule;
 use crate::v1::CronJob;
+use crate::{CronJobStatus, JobPolicy};
 
 /// The annotation that tells a Job's tick.
 const SCHEDULED_AT: &str = "batch.tutorial.kubebuilder.io/scheduled-at";
@@ -19,7 +21,6 @@ pub(crate) async fn reconcile(cron_job: Arc<CronJob>, cx: Context, now: Timestam
     }
     let (client, policy) = (cx.client(), &cron_job.spec.policy);
     let schedule = Schedule::parse(&cron_job.spec.schedule).map_err(ReconcileError::terminal)?;
-    let suspended = policy.suspend == Some(true);
 
     let mut jobs = client.list::<Job>(Query::owned_by(&cron_job)).await?;
     jobs.sort_by_key(|job| tick_of(job));
@@ -32,11 +33,7 @@ pub(crate) async fn reconcile(cron_job: Arc<CronJob>, cx: Context, now: Timestam
     // Of several missed ticks, only the last is made up for.
     let tick = schedule.up_to(now)?;
     let is_new = Some(tick) > last_done.or(cron_job.creation_timestamp().map(|time| time.0));
-    let is_late = policy
-        .starting_deadline_seconds
-        .is_some_and(|limit| now.duration_since(tick).as_secs() > limit);
-    let is_blocked = policy.concurrency_policy == Some(Forbid) && !active.is_empty();
-    if is_new && !(suspended || is_late || is_blocked) {
+    if is_new && may_start(policy, now.duration_since(tick), &active) {
         if policy.concurrency_policy == Some(Replace) {
             for job in active.drain(..) {
                 client.delete(&job).await?;
@@ -46,36 +43,40 @@ pub(crate) async fn reconcile(cron_job: Arc<CronJob>, cx: Context, now: Timestam
         last_done = Some(tick);
     }
 
-    client
-        .edit_status(&cron_job, |status| {
-            status.active = active.iter().map(|job| job.object_ref(&())).collect();
-            status.last_schedule_time = last_done.map(Time);
-            let reason = if suspended { "Suspended" } else { "Scheduled" };
-            Conditions::new(&mut status.conditions, &cron_job).set(
-                "Available",
-                !suspended,
-                reason,
-                "",
-            );
-        })
-        .await?;
+    let report = |status: &mut CronJobStatus| {
+        status.active = active.iter().map(|job| job.object_ref(&())).collect();
+        status.last_schedule_time = last_done.map(Time);
+        let mut conditions = Conditions::new(&mut status.conditions, &cron_job);
+        match policy.suspend {
+            Some(true) => conditions.set("Available", false, "Suspended", "no Job will start"),
+            _ => conditions.set("Available", true, "Scheduled", "Jobs start on schedule"),
+        };
+    };
+    client.edit_status(&cron_job, report).await?;
 
-    for (end, limit) in [
-        ("Complete", policy.successful_jobs_history_limit),
-        ("Failed", policy.failed_jobs_history_limit),
-    ] {
-        let newest_first = jobs.iter().rev().filter(|job| has_ended(job, end));
-        for job in newest_first.skip(limit.map_or(usize::MAX, |limit| limit as usize)) {
-            client.delete(job).await?;
-        }
-    }
-
+    prune(client, &jobs, "Complete", policy.successful_jobs_history_limit).await?;
+    prune(client, &jobs, "Failed", policy.failed_jobs_history_limit).await?;
     Ok(Action::requeue_after(schedule.after(now)?.duration_since(now).unsigned_abs()))
 }
 
+fn may_start(policy: &JobPolicy, delay: SignedDuration, active: &[Arc<Job>]) -> bool {
+    policy.suspend != Some(true)
+        && policy.starting_deadline_seconds.is_none_or(|deadline| delay.as_secs() <= deadline)
+        && (policy.concurrency_policy != Some(Forbid) || active.is_empty())
+}
+
+/// Of the Jobs that ended in one way, deletes all but the last `keep`.
+async fn prune(client: &Client, jobs: &[Arc<Job>], how: &str, keep: Option<i32>) -> Result<()> {
+    let newest_first = jobs.iter().rev().filter(|job| has_ended(job, how));
+    for job in newest_first.skip(keep.map_or(usize::MAX, |keep| keep as usize)) {
+        client.delete(job).await?;
+    }
+    Ok(())
+}
+
 /// Its name comes from the tick, so the API server would refuse a second Job for it.
-fn job_for(cron_job: &CronJob, tick: Timestamp) -> windlass::Result<Job> {
-    let template = cron_job.spec.policy.job_template.clone();
+fn job_for(cron_job: &CronJob, tick: Timestamp) -> Result<Job> {
+    let template = cron_job.spec.job_template.clone();
     let metadata = template.metadata.unwrap_or_default();
     let mut job = Job { spec: template.spec, ..Job::default() };
     job.metadata.name = Some(format!("{}-{}", cron_job.name(), tick.as_second()));

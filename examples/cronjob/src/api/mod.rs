@@ -3,7 +3,6 @@
 pub mod v1;
 pub mod v2;
 
-use k8s_openapi::api::batch::v1::JobTemplateSpec;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -15,13 +14,10 @@ pub fn conversion() -> Conversion<v1::CronJob> {
     Conversion::hub().spoke::<v2::CronJob>()
 }
 
-/// Which Jobs to run, and what to do about earlier ones.
+/// Whether a Job starts, and what to do about earlier ones.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JobPolicy {
-    /// The Job to create at each tick.
-    #[schemars(schema_with = "any_object")]
-    pub job_template: JobTemplateSpec,
     /// How many seconds after its tick a Job may still start.
     #[schemars(range(min = 0))]
     pub starting_deadline_seconds: Option<i64>,

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use k8s_openapi::api::batch::v1::JobTemplateSpec;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,9 +13,13 @@ use super::{CronJobStatus, JobPolicy, v1};
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "batch.tutorial.kubebuilder.io", version = "v2", kind = "CronJob", namespaced)]
 #[kube(status = "CronJobStatus", doc = "Runs a Job on a schedule.")]
+#[serde(rename_all = "camelCase")]
 pub struct CronJobSpec {
     /// When to run, in UTC.
     pub schedule: CronSchedule,
+    /// The Job to create at each tick.
+    #[schemars(schema_with = "super::any_object")]
+    pub job_template: JobTemplateSpec,
     /// The rest of the spec.
     #[serde(flatten)]
     pub policy: JobPolicy,
@@ -45,7 +50,8 @@ impl Display for CronSchedule {
 
 impl From<CronJob> for v1::CronJob {
     fn from(CronJob { metadata, spec, status }: CronJob) -> Self {
-        let spec = v1::CronJobSpec { schedule: spec.schedule.to_string(), policy: spec.policy };
+        let CronJobSpec { schedule, job_template, policy } = spec;
+        let spec = v1::CronJobSpec { schedule: schedule.to_string(), job_template, policy };
         Self { metadata, spec, status }
     }
 }
@@ -54,10 +60,10 @@ impl TryFrom<v1::CronJob> for CronJob {
     type Error = anyhow::Error;
 
     fn try_from(v1::CronJob { metadata, spec, status }: v1::CronJob) -> anyhow::Result<Self> {
+        let v1::CronJobSpec { schedule, job_template, policy } = spec;
         let [minute, hour, day_of_month, month, day_of_week] =
-            crate::schedule::parts(&spec.schedule)?
-                .map(|part| (part != "*").then(|| part.to_owned()));
+            crate::schedule::parts(&schedule)?.map(|part| (part != "*").then(|| part.to_owned()));
         let schedule = CronSchedule { minute, hour, day_of_month, month, day_of_week };
-        Ok(Self { metadata, spec: CronJobSpec { schedule, policy: spec.policy }, status })
+        Ok(Self { metadata, spec: CronJobSpec { schedule, job_template, policy }, status })
     }
 }

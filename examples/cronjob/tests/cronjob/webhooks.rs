@@ -71,3 +71,11 @@ fn conversion_loses_nothing() {
         assert_round_trip(&conversion(), &object);
     }
 }
+
+#[test]
+fn a_mistyped_field_of_the_template_is_named() {
+    let spec = json!({"schedule": {}, "jobTemplate": {"spec": {"parallelism": "two"}}});
+    let object = json!({"apiVersion": "batch.tutorial.kubebuilder.io/v2", "kind": "CronJob", "metadata": {}, "spec": spec});
+    let error = conversion().convert(&object, "batch.tutorial.kubebuilder.io/v1").unwrap_err();
+    assert!(error.to_string().contains("spec.jobTemplate.spec.parallelism"), "{error}");
+}
