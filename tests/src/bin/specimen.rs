@@ -34,6 +34,8 @@ enum Feature {
     /// Declares what those calls need
     Permissions,
     PodWebhook,
+    /// Refuses every Pod and Secret
+    StrictWebhooks,
     Conversion,
     SecondVersion,
     /// Settings that move rights about
@@ -95,11 +97,12 @@ async fn main() -> anyhow::Result<()> {
                 Ok(call_everything(&cx.client().namespaced("default")).await?)
             }))?,
             Feature::Permissions => permissions().into_iter().try_for_each(|it| manager.add(it))?,
-            Feature::PodWebhook => manager.add(
-                Webhook::for_kind::<Pod>()
-                    .object_selector(&*args.name)
-                    .validator(async |_: &Pod, _: &Admission| Err(Denial::forbidden("no Pods"))),
-            )?,
+            Feature::PodWebhook => manager
+                .add(Webhook::for_kind::<Pod>().object_selector(&*args.name).validator(refuse))?,
+            Feature::StrictWebhooks => {
+                manager.add(Webhook::for_kind::<Pod>().validator(refuse))?;
+                manager.add(Webhook::for_kind::<Secret>().validator(refuse))?;
+            }
             Feature::Conversion => {
                 manager.add(Conversion::hub::<Gadget>().spoke::<v2::Gadget>())?
             }
@@ -128,6 +131,10 @@ async fn main() -> anyhow::Result<()> {
         Ok(Action::done())
     }))?;
     Ok(manager.run().await?)
+}
+
+async fn refuse<K: Sync>(_: &K, _: &Admission) -> Verdict {
+    Err(Denial::forbidden("not here"))
 }
 
 /// Each has objects of its own, so that none stands in for another.

@@ -108,10 +108,32 @@ async fn a_webhook_for_pods_is_trusted_at_once_and_lets_its_own_pods_start() {
     for _ in 0..2 {
         let operator = deploy(plane, "guard", "pod-webhook").start().await.unwrap();
         let refusal = run(plane.kubectl(), &format!("{pod} default"), "").await.unwrap_err();
-        assert!(refusal.contains("no Pods"), "{refusal}");
+        assert!(refusal.contains("not here"), "{refusal}");
         run(plane.kubectl(), &format!("{pod} guard-system"), "").await.unwrap();
         operator.stop().await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn in_one_namespace_webhooks_let_only_the_operator_itself_through() {
+    let plane = ControlPlane::shared().await;
+    let strict = deploy(plane, "strict", "strict-webhooks").flag("--namespaced");
+    let operator = strict.start().await.unwrap();
+    let create = async |what: &str| {
+        run(plane.kubectl(), &format!("-n strict-system {what} --dry-run=server"), "").await
+    };
+    for refused in [
+        "run web --image=web --labels=app.kubernetes.io/name=strict",
+        "create secret generic other",
+    ] {
+        let refusal = create(refused).await.unwrap_err();
+        assert!(refusal.contains("not here"), "{refusal}");
+    }
+    create(r#"run own --image=own --overrides={"spec":{"serviceAccountName":"strict"}}"#)
+        .await
+        .unwrap();
+    create("run web --image=web -n default").await.unwrap();
+    operator.stop().await.unwrap();
 }
 
 #[tokio::test]

@@ -17,8 +17,8 @@ pub(super) struct Webhooks {
     pub(super) arguments: Vec<String>,
     /// For self-managed certificates: in the cluster, and in the operator's namespace.
     pub(super) rights: (Vec<PolicyRule>, Vec<PolicyRule>),
-    /// The Secret that cert-manager fills, if it does.
-    pub(super) mounted_secret: Option<String>,
+    /// Where the certificate is kept.
+    pub(super) secret: String,
     service: String,
 }
 
@@ -37,8 +37,7 @@ impl Webhooks {
             .map_err(|problem| invalid(format!("the CRD of a conversion: {problem}")))??;
 
         let mut arguments = vec!["--enable-webhooks".to_owned(), format!("--webhook-port={PORT}")];
-        let (mut rights, mut mounted_secret) = Default::default();
-        if install.options.cert_manager {
+        let (secret, rights) = if install.options.cert_manager {
             let certificate = format!("{}/{service}", install.namespace);
             let Registration { mutating, validating, definitions } = &mut registration;
             let annotations = (mutating.iter_mut().map(ResourceExt::annotations_mut))
@@ -46,23 +45,23 @@ impl Webhooks {
                 .chain(definitions.iter_mut().map(ResourceExt::annotations_mut));
             annotations.for_each(|all| _ = all.insert(INJECT_CA.to_owned(), certificate.clone()));
             // Not the Secret of self-managed certificates, so that either can follow the other.
-            mounted_secret = Some(format!("{name}-webhook-tls"));
+            (format!("{name}-webhook-tls"), Default::default())
         } else if let Some(settings) = in_code {
-            rights = server.rights_with(settings);
+            (settings.secret.clone(), server.rights_with(settings))
         } else {
             let secret = format!("{name}-webhook-cert");
             arguments.push(format!("--webhook-cert-secret={secret}"));
-            rights = server.rights_with(&SelfManaged::in_secret(secret));
-        }
-        Ok(Some(Self { registration, arguments, rights, mounted_secret, service }))
+            (secret.clone(), server.rights_with(&SelfManaged::in_secret(secret)))
+        };
+        Ok(Some(Self { registration, arguments, rights, secret, service }))
     }
 
     pub(super) fn objects(&self, install: &Install<'_>) -> Vec<Value> {
         let mut objects = vec![install.service(&self.service, "webhook", 443)];
-        if let Some(secret) = &self.mounted_secret {
+        if install.options.cert_manager {
             let issuer = json!({"spec": {"selfSigned": {}}});
             let certificate = json!({"spec": {
-                "secretName": secret,
+                "secretName": self.secret,
                 "dnsNames": [format!("{}.{}.svc", self.service, install.namespace)],
                 "issuerRef": {"kind": "Issuer", "name": self.service},
             }});
@@ -75,34 +74,63 @@ impl Webhooks {
             mutating.chain(self.registration.validating.iter().map(|it| json!(it)))
         {
             let webhooks = configuration["webhooks"].as_array_mut().into_iter().flatten();
-            webhooks.for_each(|webhook| confine(install, webhook));
+            webhooks.for_each(|webhook| self.confine(install, webhook));
             objects.push(install.labelled(configuration));
         }
         objects
     }
+
+    /// Keeps a webhook to the operator's reach, and off the objects that the operator needs to
+    /// start: it could never admit its own first Pod, or its own certificate.
+    fn confine(&self, install: &Install<'_>, webhook: &mut Value) {
+        let rules = webhook["rules"].as_array().into_iter().flatten();
+        let mut groups = rules.flat_map(|rule| rule["apiGroups"].as_array()).flatten();
+        let is_built_in = |group: &str| !group.contains('.') || group.ends_with(".k8s.io");
+        let sees_built_in = groups.any(|group| group.as_str().is_some_and(is_built_in));
+        let namespaced = install.options.namespaced;
+        if namespaced || sees_built_in {
+            let requirement = json!({
+                "key": "kubernetes.io/metadata.name",
+                "operator": if namespaced { "In" } else { "NotIn" },
+                "values": [install.namespace],
+            });
+            push(&mut webhook["namespaceSelector"]["matchExpressions"], requirement);
+        }
+        if namespaced && sees_built_in {
+            let expression = format!("!({})", is_own_object(install.name, &self.secret));
+            let condition = json!({"name": "not-the-operator-itself", "expression": expression});
+            push(&mut webhook["matchConditions"], condition);
+        }
+    }
 }
 
-/// Keeps a webhook to the operator's reach, and off the objects that the operator needs to start:
-/// it could never admit its own first Pod.
-fn confine(install: &Install<'_>, webhook: &mut Value) {
-    let rules = webhook["rules"].as_array().into_iter().flatten();
-    let mut groups = rules.flat_map(|rule| rule["apiGroups"].as_array()).flatten();
-    let is_built_in = |group: &str| !group.contains('.') || group.ends_with(".k8s.io");
-    let sees_built_in = groups.any(|group| group.as_str().is_some_and(is_built_in));
-
-    let mut require = |selector: &str, key: &str, operator: &str, value: &str| {
-        let expressions = &mut webhook[selector]["matchExpressions"];
-        let mut all = expressions.as_array().cloned().unwrap_or_default();
-        all.push(json!({"key": key, "operator": operator, "values": [value]}));
-        *expressions = all.into();
+/// CEL for the certificate's Secret, and for what runs under the operator's service account. A
+/// label would let anyone opt out; whoever runs a Pod as the operator has its rights already.
+fn is_own_object(account: &str, secret: &str) -> String {
+    let is = |group: &str, resources: &str| {
+        format!("request.resource.group == '{group}' && request.resource.resource in [{resources}]")
     };
-    let namespace = "kubernetes.io/metadata.name";
-    if install.options.namespaced {
-        require("namespaceSelector", namespace, "In", install.namespace);
-        if sees_built_in {
-            require("objectSelector", "app.kubernetes.io/name", "NotIn", install.name);
-        }
-    } else if sees_built_in {
-        require("namespaceSelector", namespace, "NotIn", install.namespace);
-    }
+    let runs = |spec: &str| {
+        format!("object != null && object{spec}.?serviceAccountName.orValue('') == '{account}'")
+    };
+    let cases = [
+        format!(
+            "{} && has(request.name) && request.name == {}",
+            is("", "'secrets'"),
+            json!(secret)
+        ),
+        format!("{} && {}", is("", "'pods'"), runs(".?spec")),
+        format!(
+            "{} && {}",
+            is("apps", "'deployments', 'replicasets'"),
+            runs(".?spec.?template.?spec")
+        ),
+    ];
+    cases.join(" || ")
+}
+
+fn push(list: &mut Value, item: Value) {
+    let mut all = list.as_array().cloned().unwrap_or_default();
+    all.push(item);
+    *list = all.into();
 }

@@ -33,7 +33,7 @@ pub(super) fn objects(install: &Install<'_>, webhooks: Option<&Webhooks>) -> Vec
         }],
         "containers": [container(install, webhooks)],
     });
-    if let Some(secret) = webhooks.and_then(|webhooks| webhooks.mounted_secret.as_ref()) {
+    if let Some(Webhooks { secret, .. }) = webhooks.filter(|_| install.options.cert_manager) {
         let name = "webhook-certificate";
         pod["volumes"] = json!([{"name": name, "secret": {"secretName": secret}}]);
         pod["containers"][0]["volumeMounts"] =
@@ -103,7 +103,7 @@ fn arguments(install: &Install<'_>, webhooks: Option<&Webhooks>) -> Vec<String> 
     }
     if let Some(webhooks) = webhooks {
         arguments.extend(webhooks.arguments.iter().cloned());
-        if webhooks.mounted_secret.is_some() {
+        if install.options.cert_manager {
             arguments.push(format!("--webhook-cert-path={CERTIFICATE_FOLDER}"));
         }
     }

@@ -29,7 +29,7 @@ use super::endpoint::Service;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SelfManaged {
-    secret: String,
+    pub(crate) secret: String,
     pub(crate) namespace: Option<String>,
     pub(crate) service: Option<String>,
     hosts: Vec<String>,
