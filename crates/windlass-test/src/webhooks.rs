@@ -161,9 +161,12 @@ impl LocalWebhooks<'_> {
             webhooks.iter_mut().for_each(|webhook| confine(webhook, namespace));
         }
         let probe = format!("probe-{}.windlass.test", fastrand::u64(..));
+        // With the others' CA, the probe leaves no failed handshake in the server's log.
+        let ca = configuration.pointer("/webhooks/0/clientConfig/caBundle").cloned();
+        let ca = ca.unwrap_or_else(|| json!(encode(self.ca())));
         webhooks.insert(0, json!({
             "name": probe,
-            "clientConfig": {"url": format!("{}/no.such.path", self.url()), "caBundle": encode(self.ca())},
+            "clientConfig": {"url": format!("{}/no.such.path", self.url()), "caBundle": ca},
             "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}],
             "objectSelector": {"matchLabels": {PROBE_LABEL: probe}},
             "admissionReviewVersions": ["v1"],

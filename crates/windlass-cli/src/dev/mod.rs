@@ -89,14 +89,14 @@ impl Dev {
 
 impl Session<'_> {
     async fn restart(&mut self, binary: &Path) {
-        if let Some(mut operator) = self.operator.take()
-            && operator.is_running()
-            && let Err(error) = operator.stop().await
-        {
-            say(error);
+        if let Some(operator) = self.operator.take() {
+            // What was wrong with the old build is no news.
+            _ = operator.stop().await;
         }
-        let status = format!("--status-bind-address={}", self.status);
-        let arguments = [&status].into_iter().chain(&self.options.arguments);
+        // With an election, the run after a crash would wait for the Lease to expire.
+        let ours =
+            ["--leader-elect=false".to_owned(), format!("--status-bind-address={}", self.status)];
+        let arguments = ours.iter().chain(&self.options.arguments);
         let deploy = self.plane.deploy(binary);
         let deploy = arguments.fold(deploy, |deploy, it| deploy.flag(format!("--arg={it}")));
         let deploy = self.options.own_flag.iter().fold(deploy, |deploy, it| deploy.own_flag(it));
