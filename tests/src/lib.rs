@@ -31,3 +31,11 @@ mod testing {}
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/tutorial.md")]
+mod tutorial {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/deploying.md")]
+mod deploying {}
