@@ -40,10 +40,11 @@ const AWKWARD: [&str; 24] = [
     "$(POD_NAMESPACE)$$",
 ];
 
-/// The tools themselves fail on a key that is empty or has a line separator.
+/// The tools themselves mangle a key that is empty, is `<<` or has a line separator.
 fn key(text: &str) -> &str {
     match text {
         "" => "empty",
+        "<<" => "merge",
         _ if !text.is_ascii() => "é",
         _ => text,
     }
