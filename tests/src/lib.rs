@@ -1,5 +1,15 @@
 //! What the behaviour tests share.
 
+mod access;
+mod pages;
+mod process;
+mod versions;
+
+pub use access::{rule, token_of};
+pub use pages::{get, sample, send};
+pub use process::Process;
+pub use versions::{Versions, versions};
+
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/webhooks.md")]
 mod webhooks {}
