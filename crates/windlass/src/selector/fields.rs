@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::str::FromStr;
 
-use super::malformed;
+use super::{excerpt, malformed};
 use crate::{Error, Result};
 
 /// A set of requirements on fields, all of which must hold. The default matches everything.
@@ -80,7 +80,7 @@ impl Term {
     fn new(field: &str, equal: bool, value: String) -> Result<Self, String> {
         let allowed = |c: char| c.is_ascii_alphanumeric() || "._-/".contains(c);
         if field.is_empty() || !field.chars().all(allowed) {
-            return Err(format!("{field:.100?} is not a field"));
+            return Err(format!("{:?} is not a field", excerpt(field)));
         }
         Ok(Self { field: field.to_owned(), equal, value })
     }

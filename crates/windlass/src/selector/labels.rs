@@ -1,15 +1,13 @@
 //! Label selectors, in the grammar of `kubectl --selector`.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::iter::Peekable;
 use std::str::FromStr;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
 use smallvec::{SmallVec, smallvec};
 use smol_str::SmolStr;
 
-use super::malformed;
+use super::{excerpt, malformed};
 use crate::{Error, Result};
 
 /// A set of requirements on labels, all of which must hold. The default matches everything.
@@ -27,19 +25,19 @@ use crate::{Error, Result};
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LabelSelector {
-    requirements: Vec<Requirement>,
+    pub(super) requirements: Vec<Requirement>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Requirement {
-    key: SmolStr,
-    test: Test,
+pub(super) struct Requirement {
+    pub(super) key: SmolStr,
+    pub(super) test: Test,
 }
 
-type Values = SmallVec<[SmolStr; 1]>;
+pub(super) type Values = SmallVec<[SmolStr; 1]>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Test {
+pub(super) enum Test {
     In(Values),
     NotIn(Values),
     Exists,
@@ -86,32 +84,6 @@ impl LabelSelector {
         })
     }
 
-    /// The form that API objects hold, which has no `<` or `>`.
-    pub(crate) fn to_api(&self) -> Result<meta::LabelSelector> {
-        let expressions = self.requirements.iter().map(|Requirement { key, test }| {
-            let (operator, values) = match test {
-                Test::In(values) => ("In", Some(values)),
-                Test::NotIn(values) => ("NotIn", Some(values)),
-                Test::Exists => ("Exists", None),
-                Test::Absent => ("DoesNotExist", None),
-                Test::Above(_) | Test::Below(_) => {
-                    let cause = "an API object cannot hold < or >".to_owned();
-                    return Err(malformed("label", &self.to_string(), cause));
-                }
-            };
-            let values = values.map(|values| values.iter().map(ToString::to_string).collect());
-            Ok(meta::LabelSelectorRequirement {
-                key: key.to_string(),
-                operator: operator.to_owned(),
-                values,
-            })
-        });
-        Ok(meta::LabelSelector {
-            match_expressions: Some(expressions.collect::<Result<_>>()?),
-            match_labels: None,
-        })
-    }
-
     /// The requirements that an index can answer: a key, and the values that it may have.
     pub(crate) fn lookups(&self) -> impl Iterator<Item = (&SmolStr, &[SmolStr])> {
         self.requirements.iter().filter_map(|requirement| match &requirement.test {
@@ -122,17 +94,17 @@ impl LabelSelector {
 }
 
 impl Requirement {
-    fn new(key: &str, mut test: Test) -> Result<Self, String> {
+    pub(super) fn new(key: &str, mut test: Test) -> Result<Self, String> {
         let (prefix, name) = key.split_once('/').map_or((None, key), |(p, name)| (Some(p), name));
         if name.is_empty() || !is_label_value(name) || !prefix.is_none_or(is_subdomain) {
-            return Err(format!("{key:.100?} is not a valid label key"));
+            return Err(format!("{:?} is not a valid label key", excerpt(key)));
         }
         if let Test::In(values) | Test::NotIn(values) = &mut test {
             if values.is_empty() {
                 return Err(format!("{key} is compared with no value"));
             }
             if let Some(value) = values.iter().find(|value| !is_label_value(value)) {
-                return Err(format!("{value:.100?} is not a valid label value"));
+                return Err(format!("{:?} is not a valid label value", excerpt(value)));
             }
             values.sort_unstable();
             values.dedup();
@@ -199,7 +171,7 @@ impl<'a, I: Iterator<Item = &'a str>> Parser<'a, I> {
             Some("notin") => Test::NotIn(self.set()?),
             Some(">") => Test::Above(self.number()?),
             Some("<") => Test::Below(self.number()?),
-            Some(token) => return Err(format!("expected an operator, found {token:.100?}")),
+            Some(token) => return Err(format!("expected an operator, found {:?}", excerpt(token))),
         };
         Requirement::new(key, test)
     }
@@ -212,7 +184,7 @@ impl<'a, I: Iterator<Item = &'a str>> Parser<'a, I> {
     fn number(&mut self) -> Result<i64, String> {
         let word = self.word();
         let number = word.parse().ok().filter(|_| is_label_value(word));
-        number.ok_or_else(|| format!("expected a whole number, found {word:.100?}"))
+        number.ok_or_else(|| format!("expected a whole number, found {:?}", excerpt(word)))
     }
 
     fn set(&mut self) -> Result<Values, String> {
@@ -228,7 +200,7 @@ impl<'a, I: Iterator<Item = &'a str>> Parser<'a, I> {
     fn expect(&mut self, symbol: &str) -> Result<(), String> {
         match self.0.next() {
             Some(token) if token == symbol => Ok(()),
-            Some(token) => Err(format!("expected {symbol:?}, found {token:.100?}")),
+            Some(token) => Err(format!("expected {symbol:?}, found {:?}", excerpt(token))),
             None => Err(format!("expected {symbol:?} at the end")),
         }
     }
@@ -247,40 +219,6 @@ impl TryFrom<&str> for LabelSelector {
 
     fn try_from(text: &str) -> Result<Self> {
         text.parse()
-    }
-}
-
-/// The selector of a Service, say: each label must have its value.
-impl TryFrom<&BTreeMap<String, String>> for LabelSelector {
-    type Error = Error;
-
-    fn try_from(labels: &BTreeMap<String, String>) -> Result<Self> {
-        labels.iter().try_fold(Self::default(), |all, (k, v)| Ok(all.and(Self::equals(k, v)?)))
-    }
-}
-
-/// The selector of a Deployment, say.
-impl TryFrom<&meta::LabelSelector> for LabelSelector {
-    type Error = Error;
-
-    fn try_from(selector: &meta::LabelSelector) -> Result<Self> {
-        let mut all = selector.match_labels.as_ref().map_or(Ok(Self::default()), Self::try_from)?;
-        for expression in selector.match_expressions.iter().flatten() {
-            let values: Values = expression.values.iter().flatten().map(SmolStr::new).collect();
-            let test = match (expression.operator.as_str(), values.is_empty()) {
-                ("In", _) => Ok(Test::In(values)),
-                ("NotIn", _) => Ok(Test::NotIn(values)),
-                ("Exists", true) => Ok(Test::Exists),
-                ("DoesNotExist", true) => Ok(Test::Absent),
-                (operator @ ("Exists" | "DoesNotExist"), _) => {
-                    Err(format!("{operator} takes no values"))
-                }
-                (operator, _) => Err(format!("{operator:.100?} is not an operator")),
-            };
-            let requirement = test.and_then(|test| Requirement::new(&expression.key, test));
-            all.requirements.push(requirement.map_err(|e| malformed("label", &expression.key, e))?);
-        }
-        Ok(all)
     }
 }
 
@@ -305,6 +243,8 @@ impl fmt::Display for LabelSelector {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use proptest::prelude::*;
 
     use super::*;
@@ -344,13 +284,6 @@ mod tests {
     #[test]
     fn a_value_cannot_smuggle_in_a_requirement() {
         assert!(LabelSelector::equals("app", "web,other").is_err());
-    }
-
-    #[test]
-    fn an_expression_without_values_does_not_match_everything() {
-        let selector = serde_json::json!({"matchExpressions": [{"key": "a", "operator": "In"}]});
-        let selector: meta::LabelSelector = serde_json::from_value(selector).unwrap();
-        assert!(LabelSelector::try_from(&selector).is_err());
     }
 
     proptest! {

@@ -1,5 +1,6 @@
 //! Choosing objects: by label, by field, by owner or by index.
 
+mod api;
 mod fields;
 mod labels;
 mod query;
@@ -11,7 +12,13 @@ pub use query::Query;
 use crate::{Error, ErrorKind};
 
 fn malformed(what: &str, text: &str, cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidInput, format!("malformed {what} selector {text:.200?}: {cause}"))
+    let text = excerpt(text);
+    Error::new(ErrorKind::InvalidInput, format!("malformed {what} selector {text:?}: {cause}"))
+}
+
+/// As much as an error quotes. A selector may come from a user's object, and be of any length.
+fn excerpt(text: &str) -> &str {
+    &text[..text.floor_char_boundary(200)]
 }
 
 impl From<std::convert::Infallible> for Error {
