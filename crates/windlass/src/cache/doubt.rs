@@ -33,6 +33,17 @@ pub(crate) enum Lands {
     Did(Version),
 }
 
+impl Lands {
+    /// Whether a reply at `version` proves that the write made that version.
+    pub(crate) fn made(self, version: Version) -> bool {
+        match self {
+            Self::IfAbsent | Self::AsNewName => true,
+            Self::At(before) => before != version,
+            Self::Anytime | Self::Did(_) => false,
+        }
+    }
+}
+
 /// What a reader asks for.
 #[derive(Clone, Copy)]
 pub(crate) enum Read<'a> {

@@ -27,6 +27,8 @@ pub(crate) struct Fetch<'a> {
 pub(crate) struct Page {
     pub(crate) limit: Option<u32>,
     pub(crate) token: Option<String>,
+    /// Asks for what the server's watch cache holds, however old.
+    pub(crate) cached: bool,
 }
 
 impl Fetch<'_> {
@@ -40,7 +42,8 @@ impl Fetch<'_> {
         let listing = async {
             let limit = page.limit.map(|limit| ("limit", limit.to_string()));
             let token = page.token.map(|token| ("continue", token));
-            let request = self.request(limit.into_iter().chain(token))?;
+            let cached = page.cached.then(|| ("resourceVersion", "0".to_owned()));
+            let request = self.request([limit, token, cached].into_iter().flatten())?;
             let mut response = self.transport.send(request.accept(self.form.accept_list())).await?;
             let mut ingest = self.intake.open(self.form, response.encoding());
             let mut decoder = ListDecoder::new(response.encoding());

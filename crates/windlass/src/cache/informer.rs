@@ -43,7 +43,7 @@ pub(crate) struct Informer {
     /// Wakes those who wait for a partition to sync or fail.
     progress: Notify,
     pub(super) stop: CancellationToken,
-    pub(super) relists: Counter,
+    pub(crate) relists: Counter,
     failures: Counter,
 }
 
@@ -161,6 +161,8 @@ impl Informer {
             return self.follow_namespaces(endpoint, changing);
         }
         let scopes = self.options.scopes(endpoint.namespaced);
+        // Locked first, or a reader could find the endpoint and take no partitions for no objects.
+        let mut open = self.partitions.write();
         self.endpoint.get_or_init(|| endpoint);
         let partitions = scopes.into_iter().map(|scope| {
             let readiness = self.readiness(&scope.namespace);
@@ -168,7 +170,8 @@ impl Informer {
             self.services.spawn(&partition.stop, reflector::run(self.clone(), partition.clone()));
             partition
         });
-        self.partitions.write().extend(partitions);
+        open.extend(partitions);
+        drop(open);
         *self.unopened.lock() = None;
         self.announce();
     }
@@ -255,12 +258,15 @@ impl Informer {
     pub(super) fn report(&self, partition: &Partition, health: Result<()>) {
         let mut state = partition.state.write();
         (state.watching, state.listing) = (health.is_ok(), false);
+        let is_stale = health.is_err() && state.synced.is_some();
+        state.recoveries = is_stale.then(|| self.services.recoveries.subscribe());
         match health {
             Ok(()) => {
                 partition.readiness.set_ready();
                 if state.problem.take().is_some() {
                     let namespace = partition.scope.namespace.as_str();
                     tracing::info!(kind = %self.kind(), namespace, "the watch has recovered");
+                    self.services.recoveries.send_replace(());
                 }
             }
             Err(error) => self.record_failure(error, &mut state.problem, &partition.readiness),

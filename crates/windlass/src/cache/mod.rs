@@ -22,6 +22,7 @@ mod reads;
 mod record;
 mod reflector;
 mod report;
+mod rewind;
 mod route;
 mod services;
 mod shard;
@@ -109,6 +110,7 @@ pub(crate) struct InformerHandle {
     informer: Arc<Informer>,
     cache: Weak<Shared>,
     demand: Option<Arc<()>>,
+    form: Form,
 }
 
 impl Cache {
@@ -123,12 +125,13 @@ impl Cache {
         let (tasks, receiver) = mpsc::unbounded_channel();
         let (budget, running) =
             (Arc::new(Budget::new(config.decoded_budget)), AtomicBool::new(false));
-        let (selections, shard) = Default::default();
+        let (recoveries, selections, shard) = Default::default();
         let services = Services {
             transport,
             mapper,
             metrics,
             health,
+            recoveries,
             budget,
             selections,
             shard,
@@ -287,7 +290,7 @@ impl Cache {
         entry.informer.require(view.form);
         routes.write().retain(|_, route| route.endpoint.kind != view.kind);
         let cache = Arc::downgrade(&self.shared);
-        InformerHandle { informer: entry.informer.clone(), cache, demand: None }
+        InformerHandle { informer: entry.informer.clone(), cache, demand: None, form: view.form }
     }
 
     /// Looks at the route of `K`, if it has been used before.
@@ -374,6 +377,20 @@ impl Drop for Stopped {
 }
 
 impl InformerHandle {
+    /// Like [`Informer::subscribe`], but states that lack part of this handle's view are kept back
+    /// until the list that completes them.
+    pub(crate) fn subscribe(&self, mut listener: Listener) -> Subscription {
+        let form = self.form;
+        let lacks = move |state: &Arc<Record>| state.codec.form < form;
+        self.informer.subscribe(Box::new(move |delta| match &delta.old {
+            _ if lacks(delta.latest()) => {}
+            Some(old) if lacks(old) => {
+                listener(&Delta { old: None, new: delta.new.clone(), origin: Origin::FirstList });
+            }
+            _ => listener(delta),
+        }))
+    }
+
     /// Keeps the informer running for as long as the cache does.
     fn keep(mut self) {
         self.cache = Weak::new();

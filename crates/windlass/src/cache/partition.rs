@@ -39,9 +39,13 @@ pub(super) struct State {
     pub(super) barrier: u64,
     /// Why the watch is down, if it is.
     pub(super) problem: Option<Error>,
+    /// While the watch is down, tells whether another has recovered since its last attempt.
+    pub(super) recoveries: Option<watch::Receiver<()>>,
     pub(super) watching: bool,
     /// Whether a watch is open this instant. `watching` also holds between one watch and the next.
     pub(super) following: bool,
+    /// Whether etcd went back in time, and the server's own cache may not have followed it yet.
+    pub(super) rewound: bool,
     /// Without ordered resourceVersions a write cannot be placed among the events, so reads go to
     /// the server until the watch has had time to report it.
     pub(super) bypass_until: Option<Instant>,
@@ -58,8 +62,10 @@ impl Partition {
             relisted: 0,
             barrier: 0,
             problem: None,
+            recoveries: None,
             watching: false,
             following: false,
+            rewound: false,
             bypass_until: None,
         };
         let (state, relists) = (RwLock::new(state), watch::Sender::new(0));
@@ -81,11 +87,19 @@ impl Partition {
 
 impl State {
     pub(super) fn serves(&self, form: Form) -> bool {
-        self.synced >= Some(form) && self.bypass_until.is_none_or(|until| until <= Instant::now())
+        self.synced >= Some(form)
+            && !self.is_left_behind()
+            && self.bypass_until.is_none_or(|until| until <= Instant::now())
     }
 
-    /// Whether the first attempt to fill the store is still to succeed or fail.
+    /// Whether readers should wait for the next attempt to fill the store to succeed or fail.
     pub(super) fn is_starting(&self) -> bool {
-        self.synced.is_none() && self.problem.is_none()
+        self.synced.is_none() && self.problem.is_none() || self.is_left_behind()
+    }
+
+    /// After an outage, the kind that is back first triggers reconciles. They must not find the
+    /// other kinds as they were before it.
+    fn is_left_behind(&self) -> bool {
+        self.recoveries.as_ref().is_some_and(|others| others.has_changed().unwrap_or(false))
     }
 }

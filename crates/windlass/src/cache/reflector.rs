@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Method;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use windlass_wire::{EventType, WatchDecoder};
 
@@ -15,13 +16,15 @@ use super::partition::Partition;
 use super::shard::Sieve;
 use super::store::ListStart;
 use super::table::Table;
-use super::{Form, Intake, Record, Version};
-use crate::transport::{Response, status_error};
-use crate::{Backoff, Error, ErrorKind, Exponential, Query, Result};
+use super::{Form, Record, Version};
+use crate::transport::{Request, Response, status_error};
+use crate::{Backoff, Error, ErrorKind, Exponential, Result};
 
 const BACKOFF: Exponential = Exponential::new(Duration::from_millis(100), Duration::from_secs(5));
 /// A watch that lasted this long ends a run of failures.
 const HEALTHY_AFTER: Duration = Duration::from_secs(5);
+/// After this many attempts in a row, a watch that ends early and empty counts as a fault.
+const MAX_FRUITLESS: u32 = 3;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(60);
 /// How long the server is trusted to have kept its history while watches end without a fault.
 const TRUST_HISTORY_FOR: Duration = Duration::from_secs(240);
@@ -97,10 +100,19 @@ impl<'a> Reflector<'a> {
                 if !pause.is_zero() {
                     sleep(pause).await;
                 }
-                let stream = self.open().await?;
-                opened = Some(Instant::now());
+                let stream = match self.open().await {
+                    Ok(stream) => stream,
+                    Err(error) => return Err(self.unless_from_gateway(error).await),
+                };
+                let (since, from) = (*opened.insert(Instant::now()), self.resume_from.clone());
                 self.partition.state.write().following = true;
-                self.follow(stream).await
+                self.follow(stream).await?;
+                let fruitless = since.elapsed() < HEALTHY_AFTER && self.resume_from == from;
+                if fruitless && failures >= MAX_FRUITLESS {
+                    let error = Error::new(ErrorKind::Other, "it keeps ending with no event");
+                    return Err(self.fetch().failed("watch", error));
+                }
+                Ok(())
             };
             let end = tokio::select! {
                 end = attempt => end,
@@ -124,7 +136,9 @@ impl<'a> Reflector<'a> {
         self.history_checked = None;
         let listing = self.resume_from.is_none();
         let outdated = error.is_expired() || error.is_version_too_large();
-        if outdated || matches!(error.kind(), ErrorKind::Decode | ErrorKind::UnknownKind) {
+        // A watch that failed for a reason of its own may fail again at the same event.
+        if !matches!(error.kind(), ErrorKind::Transport | ErrorKind::Timeout) && !is_refusal(&error)
+        {
             self.resume_from = None;
         }
         if outdated && !listing {
@@ -136,29 +150,32 @@ impl<'a> Reflector<'a> {
         self.informer.report(self.partition, Err(error));
     }
 
+    /// A gateway that has lost its route answers 404 too, but then to everything.
+    async fn unless_from_gateway(&self, error: Error) -> Error {
+        if error.kind() == ErrorKind::UnknownKind
+            && let Err(probe) =
+                self.fetch().transport.send(Request::new(Method::GET, "/api".into())).await
+            && probe.kind() == ErrorKind::UnknownKind
+        {
+            let message = "whatever answers is not the API server: it has no /api (404)";
+            return self.fetch().failed("watch", Error::new(ErrorKind::Transport, message));
+        }
+        error
+    }
+
     async fn open(&mut self) -> Result<Stream> {
         if let Some(version) = self.resume_from.clone() {
-            match self.resume(&version).await {
-                Ok(Some(stream)) => return Ok(stream),
-                Ok(None) => {
-                    tracing::warn!(kind = %self.informer.kind(), "the server has gone back in time; listing again");
-                    self.partition.state.write().synced = None;
-                    self.resume_from = None;
-                }
-                Err(error) => {
-                    // A server that was away may be back with another etcd, whose revision has
-                    // already caught up with ours. Only a list would show that.
-                    self.resume_from
-                        .take_if(|_| !error.is_too_many_requests() && !error.is_forbidden());
-                    return Err(error);
-                }
-            }
+            // A server that was away may be back with another etcd, whose revision has already
+            // caught up with ours. Only a list would show that.
+            let resumed = self.resume(&version).await;
+            self.resume_from.take_if(|_| resumed.as_ref().is_err_and(|error| !is_refusal(error)));
+            return resumed;
         }
 
         // Whoever asks for a list may doubt that watches are timely, so it is not streamed.
         let requests = *self.partition.relists.borrow();
         let requested = requests > self.partition.state.read().relisted;
-        if !requested {
+        if !requested && !self.partition.state.read().rewound {
             match self.stream_list().await {
                 Err(error) if may_lack_streaming(&error) => {
                     tracing::debug!(%error, "falling back to an ordinary list");
@@ -168,31 +185,24 @@ impl<'a> Reflector<'a> {
         }
         let version = match self.list((!requested).then_some(PAGE_SIZE)).await {
             Err(error) if error.is_expired() => self.list(None).await,
+            Err(error) if error.is_timeout() && requested => self.list(Some(PAGE_SIZE)).await,
             outcome => outcome,
         }?;
+        let checked = self.informer.check_watch_cache(self.partition).await;
+        checked.inspect_err(|_| self.resume_from = None)?;
         self.watch(Some(&version)).await
     }
 
-    /// Gives `None` if the server no longer has the history that led to `version`.
-    async fn resume(&mut self, version: &str) -> Result<Option<Stream>> {
+    async fn resume(&mut self, version: &str) -> Result<Stream> {
         if self.history_checked.is_none_or(|at| at.elapsed() >= TRUST_HISTORY_FOR) {
-            if self.was_rewound(version).await? {
-                return Ok(None);
+            if self.informer.is_ahead_of_etcd(&self.partition.scope, Version::new(version)).await? {
+                self.informer.rewind(self.partition);
+                // That has asked for a list, which takes the place of this attempt.
+                return std::future::pending().await;
             }
             self.history_checked = Some(Instant::now());
         }
-        self.watch(Some(version)).await.map(Some)
-    }
-
-    /// The server accepts a watch from a version that it has never reached, and then says nothing.
-    async fn was_rewound(&self, version: &str) -> Result<bool> {
-        // Without the labels the first object will do. The fields may be what our role is limited to.
-        let mut query = Query::all().fields(self.partition.scope.fields.clone());
-        query.namespace = self.partition.scope.namespace.clone();
-        let intake = Intake::plain(self.informer.kind(), false);
-        let probe = Fetch { query: &query, form: Form::Metadata, intake: &intake, ..self.fetch() };
-        let now = probe.list(Page { limit: Some(1), token: None }, None, drop).await?;
-        Ok(Version::new(&now.resource_version) < Version::new(version))
+        self.watch(Some(version)).await
     }
 
     async fn watch(&self, version: Option<&str>) -> Result<Stream> {
@@ -213,7 +223,9 @@ impl<'a> Reflector<'a> {
         let mut token = None;
         loop {
             let keep = |record| listing.add(record, partition);
-            let page = fetch.list(Page { limit, token }, Some(&mut self.packer), keep).await?;
+            let page = fetch
+                .list(Page { limit, token, cached: false }, Some(&mut self.packer), keep)
+                .await?;
             token = page.continue_token;
             if token.is_none() {
                 self.finish_listing(listing, &page.resource_version);
@@ -278,17 +290,22 @@ impl<'a> Reflector<'a> {
 
     fn start_listing(&mut self) -> Listing {
         let request = *self.partition.relists.borrow();
+        self.partition.state.write().listing = true;
+        // Read only now, since whoever needs a larger form asks for a list only if one has begun.
         let (form, sieve) = (self.informer.form(), self.informer.sieve());
         self.packer.sieve.clone_from(&sieve);
-        let mut state = self.partition.state.write();
-        state.listing = true;
-        Listing { records: Table::default(), form, sieve, start: state.store.start_list(), request }
+        let start = self.partition.state.read().store.start_list();
+        Listing { records: Table::default(), form, sieve, start, request }
     }
 
     fn finish_listing(&mut self, listing: Listing, version: &str) {
         let Listing { records, form, sieve, start, request } = listing;
         self.informer.relists.inc();
+        self.informer.notice_rewind(self.partition, Version::new(version));
         self.informer.apply(self.partition, |state| {
+            if state.recoveries.take().is_some() {
+                self.informer.services.recoveries.send_replace(());
+            }
             let synced = (request >= state.barrier).then_some(form);
             (state.synced, state.listing, state.relisted) = (synced, false, request);
             let mut deltas = state.store.replace(&records, Version::new(version), start);
@@ -372,6 +389,11 @@ impl Listing {
         let record = same.unwrap_or_else(|| Arc::new(record));
         self.records.set(&record.key.clone(), Some(record));
     }
+}
+
+/// Whether the server is there, and only turned the request away.
+fn is_refusal(error: &Error) -> bool {
+    error.is_too_many_requests() || error.is_forbidden()
 }
 
 /// Whether an ordinary list may work where a streaming one gave `error`.

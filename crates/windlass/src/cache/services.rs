@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures::future::BoxFuture;
 use parking_lot::RwLock;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::budget::Budget;
@@ -21,6 +21,8 @@ pub(crate) struct Services {
     pub(crate) mapper: Mapper,
     pub(crate) metrics: Metrics,
     pub(crate) health: Health,
+    /// Signals each time that a watch which was down gets its list, or is open again.
+    pub(crate) recoveries: watch::Sender<()>,
     pub(super) budget: Arc<Budget>,
     pub(super) selections: Selections,
     /// The slots that this replica holds; `None` unless it is sharded.

@@ -92,7 +92,15 @@ impl PendingWrite<'_> {
             self.key = record.key.clone(); // The server may have chosen the name.
         }
         if !matches!(effect, Effect::None) {
-            self.each_partition(|informer, partition| self.show(informer, partition, effect));
+            self.each_partition(|informer, partition| {
+                // Otherwise the list that fills the store is yet to begin, and will have the write.
+                let state = partition.state.read();
+                let in_use = state.synced.is_some() || state.listing;
+                drop(state);
+                if in_use {
+                    self.show(informer, partition, effect);
+                }
+            });
         }
     }
 
@@ -105,12 +113,9 @@ impl PendingWrite<'_> {
         };
         match effect {
             Effect::Stored(record) => {
-                let created = matches!(self.intent.lands, Lands::IfAbsent | Lands::AsNewName);
-                if ours && created && self.watermark_before.is_some_and(|at| at >= record.version) {
-                    // A new object that is older than the watch: etcd was rewound.
-                    partition.state.write().synced = None;
-                    partition.request_relist();
-                    return;
+                let is_new = self.intent.lands.made(record.version);
+                if ours && is_new && self.watermark_before.is_some_and(|at| at >= record.version) {
+                    return informer.rewind(partition);
                 }
                 let fits = ours
                     && record.codec.form >= informer.form()
@@ -144,14 +149,11 @@ impl PendingWrite<'_> {
         }
     }
 
-    /// Every store that holds this key, in any version of its kind, or is being filled.
+    /// Every store that holds this key, in any version of its kind.
     fn each_partition(&self, mut visit: impl FnMut(&Informer, &Partition)) {
         for informer in self.cache.informers_of(&self.route.endpoint.kind) {
             let Some(partition) = informer.partition(self.key.namespace()) else { continue };
-            let state = partition.state.read();
-            let in_use = state.synced.is_some() || state.listing;
-            drop(state);
-            if in_use && partition.scope.fields.admits_key(self.key.namespace(), self.key.name()) {
+            if partition.scope.fields.admits_key(self.key.namespace(), self.key.name()) {
                 visit(&informer, &partition);
             }
         }

@@ -75,7 +75,7 @@ impl Client {
             let Some(token) = token else { return Ok(None) };
             let route = client.route::<K>().await?;
             let scoped = client.scope(&route, query.clone())?;
-            let page = Page { limit: Some(page_size.max(1)), token };
+            let page = Page { limit: Some(page_size.max(1)), token, cached: false };
             let (records, token) = client.list_live(&route, &scoped, page).await?;
             let objects = records.into_iter().map(|record| record.read::<K>());
             let objects = objects.filter(move |object| !scoped.skip_undecodable || object.is_ok());

@@ -144,11 +144,7 @@ impl Client {
         let Some(journal) = &self.journal else { return };
         journal.note(match effect {
             Effect::Stored(record) if !deleting => {
-                let proven = match lands {
-                    Lands::IfAbsent | Lands::AsNewName => true,
-                    Lands::At(before) => before != record.version,
-                    Lands::Anytime | Lands::Did(_) => false,
-                };
+                let proven = lands.made(record.version);
                 OwnWrite { uid: record.uid, version: Some(record.version), proven }
             }
             Effect::Stored(record) => OwnWrite { uid: record.uid, version: None, proven: false },
