@@ -26,6 +26,8 @@ use crate::clusters::Clusters;
 use crate::{Client, Cluster, Metrics, Permission, Recorder, Result};
 
 const STUCK_AFTER: Duration = Duration::from_secs(60);
+/// Keeps a watch that comes and goes from undoing the backoff.
+const BETWEEN_EARLY_RETRIES: Duration = Duration::from_secs(10);
 
 type ReportQueue = dyn Fn(&str) -> QueueReport + Send + Sync;
 
@@ -273,6 +275,7 @@ impl<R: Request> Engine<R> {
         let upkeep = async {
             tokio::join!(
                 queue.run_timers(),
+                retry_after_outages(&queue, &worker.surroundings.client),
                 warn_of_stuck(&probe),
                 report_panics(&probe, &mut tasks)
             )
@@ -291,6 +294,15 @@ async fn wait_for_caches(primary: Option<&Arc<Informer>>, watched: Vec<Arc<Infor
     }
     for informer in watched {
         informer.usable().await;
+    }
+}
+
+/// After an outage, the keys that failed in it would wait about as long again.
+async fn retry_after_outages<R: Request>(queue: &Queue<R>, client: &Client) {
+    let mut recoveries = client.cache().services().recoveries.subscribe();
+    while recoveries.changed().await.is_ok() {
+        queue.retry_failed();
+        tokio::time::sleep(BETWEEN_EARLY_RETRIES).await;
     }
 }
 

@@ -7,8 +7,8 @@ use futures::future::BoxFuture;
 
 use super::reconciler::AnyReconciler;
 use super::{Action, Context, Outcome, ReconcileError, Reconciler};
-use crate::cache::Record;
-use crate::{Client, ErrorKind, Ignore, Key, Metadata, Object};
+use crate::cache::{Record, Route};
+use crate::{Client, Error, ErrorKind, Ignore, Key, Metadata, Object, Result};
 
 /// A user's function of an object, without the type of its view.
 pub(super) type OnObject =
@@ -45,10 +45,8 @@ pub(super) struct OfPrimary<K> {
 impl<K: Object> Reconciler for OfPrimary<K> {
     async fn reconcile(&self, key: Key, cx: Context) -> Outcome {
         let client = cx.primary_client();
-        let found = async { client.get_record(&*client.route::<K>().await?, &key).await };
-        let mut record = match found.await {
-            Ok(record) => record,
-            // The objects went with their CRD.
+        let mut record = match client.route::<K>().await {
+            Ok(route) => read(&client, &route, &key).await?,
             Err(error) if error.kind() == ErrorKind::UnknownKind => None,
             Err(error) => return Err(error.into()),
         };
@@ -65,6 +63,16 @@ impl<K: Object> Reconciler for OfPrimary<K> {
             (Form::Object(reconcile), Some(record)) => reconcile(&record, cx).await,
             (Form::Object(_), None) => Ok(Action::done()),
         }
+    }
+}
+
+async fn read(client: &Client, route: &Route, key: &Key) -> Result<Option<Arc<Record>>> {
+    let unserved = |error: &Error| error.kind() == ErrorKind::UnknownKind;
+    let problem = || route.informer.as_ref()?.problem();
+    match client.get_record(route, key).await {
+        // The objects went with their CRD. One 404 does not prove that: a gateway may have sent it.
+        Err(error) if unserved(&error) && problem().as_ref().is_some_and(unserved) => Ok(None),
+        found => found,
     }
 }
 

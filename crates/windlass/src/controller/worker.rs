@@ -46,7 +46,8 @@ impl<R: Request> Worker<R> {
             let id = ReconcileId(fastrand::u64(..));
             let controller = self.surroundings.name.as_str();
             let cluster = self.surroundings.placement.cluster.as_deref();
-            let span = tracing::info_span!("reconcile", controller, cluster, key = ?job.request, reconcile_id = %id);
+            // At this level, so that a log of errors alone still says which key failed.
+            let span = tracing::error_span!("reconcile", controller, cluster, key = ?job.request, reconcile_id = %id);
             let verdict = self.reconcile(&job, id).instrument(span).await;
             let now = Instant::now();
             self.meters.observe(job.started - job.ready_since, now - job.started);

@@ -150,6 +150,11 @@ impl<R: Request> Queue<R> {
         }
     }
 
+    /// Makes the keys that are backing off from a failure ready now.
+    pub(super) fn retry_failed(&self) {
+        self.change(|state| state.schedule.retry_failed(Instant::now()));
+    }
+
     /// Hands out nothing more.
     pub(super) fn close(&self) {
         self.0.state.lock().closed = true;

@@ -14,7 +14,7 @@ use super::lanes::Lanes;
 use crate::cache::Delta;
 use crate::client::OwnWrite;
 use crate::controller::outcome::Next;
-use crate::{Backoff, Cause, Exponential, Origin, Priority, Request, Trigger};
+use crate::{Backoff, Cause, Exponential, Origin, Priority, Request, Trigger, panic};
 
 /// Past this many, the triggers of a running key are merged and none counts as its own write.
 const MAX_HELD: usize = 4096;
@@ -259,6 +259,20 @@ impl<R: Request> Schedule<R> {
         self.shrink();
     }
 
+    /// As with any early trigger, a key that fails again waits out the rest of its backoff.
+    pub(super) fn retry_failed(&mut self, now: Instant) {
+        let backing_off = |(until, _): &(Instant, u64), request: &mut R| {
+            let history = self.entries.get(request).and_then(|entry| entry.history.as_ref());
+            history.is_some_and(|h| h.error.is_some() && h.backoff_until == Some(*until))
+        };
+        let failed: Vec<_> = self.timers.extract_if(.., backing_off).collect();
+        for (_, request) in failed {
+            if let Some(entry) = self.entries.remove(&request) {
+                self.enter(request, entry, Duration::ZERO, now);
+            }
+        }
+    }
+
     /// Makes a key that has no place ready, now or after `delay`.
     fn enter(&mut self, request: R, entry: Entry, delay: Duration, now: Instant) {
         if !delay.is_zero() {
@@ -316,7 +330,12 @@ impl History {
             return until - now;
         }
         self.backoff_steps = self.backoff_steps.saturating_add(1);
-        let delay = backoff.delay(self.backoff_steps).min(LONGEST_DELAY);
+        // A user's own formula tends to overflow, and that must not cost the key or the worker.
+        let delay = panic::contain(|| backoff.delay(self.backoff_steps)).unwrap_or_else(|error| {
+            tracing::error!(error, "the backoff failed; using the default");
+            Exponential::default().delay(self.backoff_steps)
+        });
+        let delay = delay.min(LONGEST_DELAY);
         self.backoff_until = Some(now + delay);
         delay
     }

@@ -136,6 +136,30 @@ fn early_triggers_cut_the_backoff_short_without_lengthening_it() {
 }
 
 #[test]
+fn a_recovery_retries_the_keys_that_are_backing_off_and_no_others() {
+    let mut bench = Bench::new(|_| {});
+    for (key, next) in [(1, Next::Backoff), (2, Next::After(SECOND))] {
+        bench.add(key, 0);
+        bench.run(key, next);
+    }
+    bench.schedule.retry_failed(bench.now);
+    bench.run(1, Next::Never);
+    assert_eq!(bench.pop(), None);
+    bench.advance(SECOND);
+    assert_eq!((bench.pop(), bench.pop()), (Some(2), None));
+}
+
+#[test]
+fn a_backoff_that_panics_loses_no_key() {
+    let overflowing = |failures: u32| Duration::MAX * (failures + 1);
+    let mut bench = Bench::new(|policy| policy.backoff = Box::new(overflowing));
+    bench.add(1, 0);
+    bench.run(1, Next::Backoff);
+    bench.advance(SECOND);
+    assert_eq!(bench.pop(), Some(1));
+}
+
+#[test]
 fn an_own_write_never_cuts_the_backoff_short() {
     let mut bench = Bench::new(|_| {});
     bench.add(1, 0);
