@@ -7,11 +7,13 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
+use foldhash::quality::FixedState;
 use http::Method;
 use kube::core::{ObjectMeta, Status};
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::patch::MERGE;
 use super::send::Write;
@@ -24,6 +26,7 @@ const MAX_CONFLICTS: u32 = 12;
 const CONFLICT_BACKOFF: Exponential =
     Exponential::new(Duration::from_millis(2), Duration::from_millis(500));
 const MAX_FUTILE_PATCHES: usize = 100_000;
+const FUTILE_FOR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Part {
@@ -66,9 +69,10 @@ impl Guard {
 }
 
 /// Patches that the server answered without a change, since they only removed what it defaults.
-/// Sending one again to the same version of the same object would do the same.
+/// Sending one again to the same version of the same object would do the same, until a CRD or a
+/// webhook changes.
 #[derive(Default)]
-pub(super) struct FutilePatches(Mutex<HashSet<u64>>);
+pub(super) struct FutilePatches(Mutex<HashMap<u64, Instant>>);
 
 impl Client {
     /// Saves the changes that were made to `object` since it was read, and fails with a conflict if
@@ -238,7 +242,14 @@ impl Client {
             )));
         }
 
-        let stored = match whole.exact_json()? {
+        let exact = match whole.exact_json() {
+            // An object that is nested too deeply to decode must still get rid of its finalizers.
+            Err(_) if route.form == Form::Metadata => {
+                Some(json!({"metadata": whole.decode::<Head>()?.metadata}))
+            }
+            exact => exact?,
+        };
+        let stored = match exact {
             Some(stored) => stored,
             None => match self.get_live(route, Form::Json, &seen.key).await? {
                 live if live.version == seen.version => live.decode()?,
@@ -258,8 +269,10 @@ impl Client {
 
         let body = to_json(&patch)?;
         let futile = &self.settings.futile_patches;
-        let digest = futile.0.lock().hasher().hash_one((seen.uid, part, &body));
-        if futile.0.lock().contains(&digest) {
+        // A new schema, which may keep a field that the old one pruned, forces a list.
+        let lists = route.informer.as_ref().map(|informer| informer.relists.get());
+        let digest = FixedState::default().hash_one((seen.uid, part, &body, lists));
+        if futile.holds(digest) {
             return Ok(seen.clone());
         }
         let write = Write {
@@ -277,6 +290,11 @@ impl Client {
         }
         Ok(result)
     }
+}
+
+#[derive(serde::Deserialize)]
+struct Head {
+    metadata: Value,
 }
 
 /// Gives the JSON of a record's typed object before and after a change.
@@ -299,12 +317,16 @@ impl Part {
 }
 
 impl FutilePatches {
+    fn holds(&self, digest: u64) -> bool {
+        self.0.lock().get(&digest).is_some_and(|sent| sent.elapsed() < FUTILE_FOR)
+    }
+
     fn remember(&self, digest: u64) {
         let mut digests = self.0.lock();
         if digests.len() >= MAX_FUTILE_PATCHES {
             digests.clear();
         }
-        digests.insert(digest);
+        digests.insert(digest, Instant::now());
     }
 }
 

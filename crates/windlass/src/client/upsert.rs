@@ -25,7 +25,7 @@ impl Client {
     /// runs it on `initial` and creates that.
     ///
     /// `change` may set whole structs without the fields that the server defaults. That costs one
-    /// request that changes nothing, and none after it.
+    /// request that changes nothing, and no other for an hour.
     ///
     /// ```
     /// # use k8s_openapi::api::core::v1::ConfigMap;
