@@ -2,6 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::Value;
@@ -9,8 +10,10 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use widget::{Widget, WidgetSpec};
 use windlass::{Client, Metadata, Object, Query};
-use windlass_behaviour::{Process, versions};
-use windlass_test::{ControlPlane, Proxy, User};
+use windlass_behaviour::{Process, get, versions};
+use windlass_test::{ControlPlane, Proxy, User, eventually};
+
+const ANY_PORT: &str = "127.0.0.1:0";
 
 pub(crate) struct Operator {
     process: Process,
@@ -41,8 +44,29 @@ impl Operator {
         let (mut command, folder) = (Command::new(program), TempDir::new().unwrap());
         command.arg("--kubeconfig").arg(proxy.user(user).await.kubeconfig());
         command.arg("--audit").arg(folder.path().join("audit"));
+        command.args(["--status-bind-address", ANY_PORT, "--health-probe-bind-address", ANY_PORT]);
         command.args(["--watch-namespaces", namespaces]).args(flags).env_remove("RUST_LOG");
         Self { process: Process::spawn(&mut command), proxy, folder }
+    }
+
+    /// What its status page gives as the reasons for not being ready; `None` if it is ready.
+    pub(crate) async fn problems(&self) -> Option<String> {
+        let (_, status) = get(self.address_of("status").await, "/status.json").await;
+        let (code, _) = get(self.address_of("probes").await, "/readyz").await;
+        let status: Value = serde_json::from_str(&status).unwrap();
+        (code != 200).then(|| status["checks"].to_string())
+    }
+
+    pub(crate) async fn until_ready(&self) {
+        eventually(async || self.problems().await).is(None).await;
+    }
+
+    /// Panics unless one line of its log has all of `words`, and it is unready for that reason.
+    pub(crate) async fn assert_names(&self, words: &[&str]) {
+        let names = |text: &str| words.iter().all(|word| text.contains(word));
+        assert!(self.log().lines().any(names), "not in the log");
+        let problems = self.problems().await;
+        assert!(problems.as_deref().is_some_and(names), "{problems:?}");
     }
 
     /// What it last said of its caches and its resources; null at first.
@@ -77,6 +101,14 @@ impl DerefMut for Operator {
     fn deref_mut(&mut self) -> &mut Process {
         &mut self.process
     }
+}
+
+/// Waits until `probe` stops panicking, and prints how long that took. To allow for a loaded machine,
+/// it fails only at twice the `seconds` that the manual promises.
+pub(crate) async fn within(seconds: u64, what: &str, probe: impl AsyncFnMut()) {
+    let start = Instant::now();
+    eventually(probe).within(2 * Duration::from_secs(seconds)).await;
+    println!("measured: {what}: {:.2?}", start.elapsed());
 }
 
 pub(crate) fn widget(name: &str, replicas: u32) -> Widget {
