@@ -1,9 +1,9 @@
 #!/bin/bash
-# Fuzzes one target on stable Rust: fuzz/run.sh framing|objects [SECONDS [LIBFUZZER_FLAG...]]
+# Fuzzes one target on stable Rust: fuzz/run.sh framing|objects|patches|selectors [SECONDS [LIBFUZZER_FLAG...]]
 # A failing input is saved in fuzz/artifacts. `cargo fuzz run` works on these targets too.
 set -euo pipefail
 cd "$(dirname "$0")"
-target=${1:?usage: fuzz/run.sh framing|objects [SECONDS [LIBFUZZER_FLAG...]]}
+target=${1:?usage: fuzz/run.sh framing|objects|patches|selectors [SECONDS [LIBFUZZER_FLAG...]]}
 mkdir -p artifacts "corpus/$target"
 
 # Naming the platform keeps the instrumentation out of build scripts and macros.
