@@ -137,7 +137,8 @@ async fn a_generated_name_fits_and_is_drawn_again_if_it_is_taken() {
         (created.name().len(), &created.metadata.generate_name),
         (63, &unnamed.metadata.generate_name)
     );
-    let attempts = rig.requests();
+    let creates = rig.proxy.log().filter(Requests::writes());
+    let attempts = Vec::from_iter(creates.iter().map(|c| c.json()["metadata"]["name"].take()));
     assert!(attempts.len() == 2 && attempts[0] != attempts[1], "{attempts:?}");
 }
 
