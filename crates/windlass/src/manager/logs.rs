@@ -1,15 +1,15 @@
 //! The process's logs: readable on a terminal, JSON anywhere else.
 
-use std::fmt;
-use std::io::{IsTerminal, stderr};
+use std::fmt::{self, Write as _};
+use std::io::{IsTerminal, Write as _, stderr};
 
 use serde_json::{Map, Value};
 use tracing::field::Field;
+use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Subscriber};
 use tracing_subscriber::field::Visit;
 use tracing_subscriber::filter::{EnvFilter, LevelFilter};
-use tracing_subscriber::fmt::format::{JsonFields, Writer};
-use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormattedFields};
+use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::{Layer, Registry};
@@ -57,7 +57,7 @@ pub(super) fn install(directives: &str, format: Option<LogFormat>, layers: Vec<B
     let log = match format.unwrap_or(if terminal { LogFormat::Text } else { LogFormat::Json }) {
         LogFormat::Text if terminal => log.with_target(false).boxed(),
         LogFormat::Text => log.with_target(false).with_ansi(false).boxed(),
-        LogFormat::Json => log.fmt_fields(JsonFields::new()).event_format(FlatJson).boxed(),
+        LogFormat::Json => FlatJson.boxed(),
     };
     let debug = || EnvFilter::new(directives_for(LevelFilter::DEBUG));
     let mut layers: Vec<_> =
@@ -70,23 +70,41 @@ pub(super) fn install(directives: &str, format: Option<LogFormat>, layers: Vec<B
 
 /// One flat object a line. The fields of the enclosing spans stand beside the event's own, so a log
 /// store can select by `controller` whatever the depth.
+///
+/// Every reconcile has a span and few log anything, so a span's fields become JSON only when needed.
 struct FlatJson;
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for FlatJson {
-    fn format_event(
-        &self,
-        cx: &FmtContext<'_, S, JsonFields>,
-        mut writer: Writer<'_>,
-        event: &Event<'_>,
-    ) -> fmt::Result {
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for FlatJson {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, cx: Context<'_, S>) {
         let mut fields = Fields::default();
-        for span in cx.event_scope().into_iter().flat_map(|scope| scope.from_root()) {
-            if let Some(json) = span.extensions().get::<FormattedFields<JsonFields>>() {
-                fields.0.append(&mut serde_json::from_str(json).unwrap_or_default());
+        attributes.record(&mut fields);
+        if let Some(span) = cx.span(id) {
+            span.extensions_mut().insert(fields);
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, cx: Context<'_, S>) {
+        // Formatting may log, which must not find the span locked.
+        let mut added = Fields::default();
+        values.record(&mut added);
+        if let Some(span) = cx.span(id)
+            && let Some(Fields(fields)) = span.extensions_mut().get_mut()
+        {
+            fields.retain(|(name, _)| added.0.iter().all(|(other, _)| name != other));
+            fields.append(&mut added.0);
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, cx: Context<'_, S>) {
+        let mut fields = Fields::default();
+        for span in cx.event_scope(event).into_iter().flat_map(|scope| scope.from_root()) {
+            if let Some(Fields(of_span)) = span.extensions().get() {
+                fields.0.extend_from_slice(of_span);
             }
         }
         event.record(&mut fields);
-        let Fields(mut fields) = fields;
+        let mut fields: Map<_, _> =
+            fields.0.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         let message = fields.remove("message").unwrap_or_else(|| "".into());
         // Lines from the `log` crate carry their origin as fields.
         let target = fields.remove("log.target").unwrap_or(event.metadata().target().into());
@@ -103,7 +121,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for Flat
             fields,
             logger: target,
         };
-        writeln!(writer, "{}", serde_json::to_string(&line).map_err(|_| fmt::Error)?)
+        // One write, so that lines do not mix. There is nowhere to report a failure.
+        let _ =
+            serde_json::to_string(&line).map(|line| stderr().write_all((line + "\n").as_bytes()));
     }
 }
 
@@ -123,17 +143,20 @@ impl Line {
 }
 
 #[derive(Default)]
-struct Fields(Map<String, Value>);
+struct Fields(Vec<(&'static str, Value)>);
 
 impl Fields {
     fn set(&mut self, field: &Field, value: impl Into<Value>) {
-        self.0.insert(field.name().to_owned(), value.into());
+        self.0.push((field.name(), value.into()));
     }
 }
 
 impl Visit for Fields {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.set(field, format!("{value:?}"));
+        // Room for a key, so that the text need not grow piece by piece.
+        let mut text = String::with_capacity(96);
+        let _ = write!(text, "{value:?}");
+        self.set(field, text);
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
