@@ -8,7 +8,7 @@
 //! |---|---|---|
 //! | `watch KIND` | `reach N` waits for the Nth reconcile | reconciles; their objects' fingerprints |
 //! | `converge -` | `reach N` waits for the Nth finished Parent | Parents; their children |
-//! | `read default`, `read tuned` | `get-hot N`, `list-label N` and `scan N` time N reads | reads; containers seen |
+//! | `read MODE` | `get-hot N`, `list-label N` and `scan N` time N reads | reads; containers seen |
 //! | `queue KEYS` | `rounds N` triggers each key N times | reconciles; the length of their names |
 //! | `webhook PORT:FOLDER` | none: the driver calls it on loopback, and checks its patches | |
 

@@ -2,7 +2,8 @@
 //!
 //! Each contestant fills its cache once, and they take turns for the runs. `time` is with default
 //! settings. `time-tuned` is with what each offers for the case: Windlass keeps Pods decoded, and
-//! Go indexes the label and skips its deep copies.
+//! Go indexes the label and skips its deep copies. `time-once` is for a scan that is not repeated
+//! soon, which Windlass pays for in full.
 
 use std::collections::BTreeMap;
 
@@ -16,6 +17,7 @@ use crate::results::{Measure, Samples};
 
 /// The modes of the `read` program, and what their measures are called.
 const DEFAULT: (&str, &str) = ("default", "time");
+const ONCE: (&str, &str) = ("once", "time-once");
 const TUNED: (&str, &str) = ("tuned", "time-tuned");
 
 struct Reads<'a> {
@@ -51,8 +53,8 @@ pub(super) async fn get_hot(arena: &Arena<'_>) -> Result<Samples> {
 
 pub(super) async fn scan(arena: &Arena<'_>) -> Result<Samples> {
     let parts = vec![arena.stored(Kind::Pods).await?.records().iter().map(|pod| pod.parts).sum()];
-    let modes = &[DEFAULT, TUNED];
-    Reads { verb: "scan", modes, unit: "ms", nanos_per_unit: 1e6, turns: 5, parts }.run(arena).await
+    let modes = &[DEFAULT, ONCE, TUNED];
+    Reads { verb: "scan", modes, unit: "ms", nanos_per_unit: 1e6, turns: 3, parts }.run(arena).await
 }
 
 impl Reads<'_> {

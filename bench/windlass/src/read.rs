@@ -1,4 +1,5 @@
-//! Times reads of the cached Pods. The mode `tuned` keeps them decoded.
+//! Times reads of the cached Pods. The mode `tuned` keeps them decoded, and `once` treats every
+//! scan as if it were the first.
 
 use anyhow::{Context, Result, bail};
 use bench_common::{APP_LABEL, Measured, Report, Survey, count_parts, serve};
@@ -6,7 +7,11 @@ use k8s_openapi::api::core::v1::Pod;
 use windlass::{CacheConfig, CacheOptions, Manager, Query};
 
 pub(crate) fn cache(mode: &str) -> CacheConfig {
-    CacheConfig::new().kind::<Pod>(CacheOptions::new().keep_decoded(mode == "tuned"))
+    CacheConfig::new().kind::<Pod>(match mode {
+        "tuned" => CacheOptions::new().keep_decoded(true),
+        "once" => CacheOptions::new().keep_decoded(false),
+        _ => CacheOptions::new(),
+    })
 }
 
 pub(crate) async fn run(manager: &Manager) -> Result<()> {

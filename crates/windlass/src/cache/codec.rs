@@ -81,7 +81,7 @@ impl Codec {
     /// A rough size of the heap that `length` bytes decode to; k8s-openapi's structs are sparse.
     pub(super) fn decoded_size(&self, length: usize) -> usize {
         match self.encoding {
-            Encoding::Protobuf => 6 * length,
+            Encoding::Protobuf => 8 * length,
             Encoding::Json => 4 * length,
         }
     }

@@ -278,7 +278,10 @@ impl CacheOptions {
     }
 
     /// Keeps each object decoded once it was read, outside the budget. It suits a kind that is
-    /// listed whole and often, and takes about twenty times the memory.
+    /// read all over and often, and takes about twenty times the memory.
+    ///
+    /// Unless this is set either way, a kind stays decoded just while lists of at least half of its
+    /// objects follow each other within ten seconds.
     pub fn keep_decoded(mut self, keep: bool) -> Self {
         self.keep_decoded = Some(keep);
         self

@@ -14,6 +14,7 @@ use super::codec::{Home, Retention};
 use super::fetch::Fetch;
 use super::optional::Demand;
 use super::partition::{Partition, State};
+use super::scans::Scans;
 use super::table::{Table, UserIndex};
 use super::{CacheOptions, Form, Intake, Record, Services, Version, View, reflector};
 use crate::health::Readiness;
@@ -29,6 +30,8 @@ pub(crate) struct Informer {
     pub(super) intake: Intake,
     pub(super) options: CacheOptions,
     pub(super) demand: Demand,
+    /// `None` if the options say whether to keep objects decoded.
+    pub(super) scans: Option<Scans>,
     /// Set before the first partition exists. A dynamic kind gets it from discovery.
     pub(super) endpoint: OnceLock<Endpoint>,
     /// Present while the endpoint or the namespaces are still to be found, with the reason.
@@ -73,6 +76,7 @@ impl Informer {
                 transform: options.transform.clone(),
                 home: Some(Home { retention, undecodable }),
             },
+            scans: options.keep_decoded.is_none().then(Scans::default),
             options,
             demand: Demand::default(),
             services: services.clone(),

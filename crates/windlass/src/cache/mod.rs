@@ -24,6 +24,7 @@ mod reflector;
 mod report;
 mod rewind;
 mod route;
+mod scans;
 mod services;
 mod shard;
 mod store;

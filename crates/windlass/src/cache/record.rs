@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -30,6 +30,8 @@ pub(crate) struct Record {
     decoded: Mutex<SmallVec<[Arc<dyn Any + Send + Sync>; 1]>>,
     /// Whether `decoded` was used since the budget last looked.
     pub(super) reread: AtomicBool,
+    /// The budget's clock when this state was last decoded, or 0.
+    pub(super) decoded_at: AtomicU32,
     undecodable: AtomicBool,
 }
 
@@ -48,6 +50,7 @@ impl Record {
             body,
             decoded: Mutex::default(),
             reread: AtomicBool::new(false),
+            decoded_at: AtomicU32::new(0),
             undecodable: AtomicBool::new(false),
         }
     }
@@ -58,11 +61,16 @@ impl Record {
 
     /// The object as a `K`, shared with other readers if it was read lately.
     pub(crate) fn read<K: Object>(self: &Arc<Self>) -> Result<Arc<K>> {
+        self.read_keeping(false)
+    }
+
+    /// With `keep`, the object stays decoded whatever the budget says.
+    pub(crate) fn read_keeping<K: Object>(self: &Arc<Self>, keep: bool) -> Result<Arc<K>> {
         if let Some(object) = self.already_decoded() {
             return Ok(object);
         }
         let object = Arc::new(self.decode::<K>().inspect_err(|error| self.report(error))?);
-        self.retain(object.clone(), size_of::<K>());
+        self.retain(object.clone(), keep);
         Ok(object)
     }
 
@@ -106,16 +114,18 @@ impl Record {
         drop(decoded); // Outside the lock: freeing an object takes as long as decoding it.
     }
 
-    fn retain(self: &Arc<Self>, object: Arc<dyn Any + Send + Sync>, inline_size: usize) {
+    fn retain(self: &Arc<Self>, object: Arc<dyn Any + Send + Sync>, keep: bool) {
         let Some(home) = &self.codec.home else { return };
-        let mut decoded = self.decoded.lock();
-        if decoded.iter().any(|other| (**other).type_id() == (*object).type_id()) {
-            return;
-        }
-        decoded.push(object);
-        drop(decoded);
-        if let Retention::Within(budget) = &home.retention {
-            budget.admit(self, inline_size + self.codec.decoded_size(self.body.length()));
+        let size = size_of_val(&*object) + self.codec.decoded_size(self.body.length());
+        let store = || {
+            let mut decoded = self.decoded.lock();
+            let is_new = decoded.iter().all(|other| (**other).type_id() != (*object).type_id());
+            decoded.extend(is_new.then_some(object));
+            is_new
+        };
+        match &home.retention {
+            Retention::Within(budget) if !keep => budget.offer(self, size, store),
+            _ => _ = store(),
         }
     }
 

@@ -50,6 +50,7 @@ pub(super) async fn run(informer: Arc<Informer>, partition: Arc<Partition>) {
 async fn tidy(informer: &Informer, partition: &Partition) {
     loop {
         sleep(TIDY_EVERY).await;
+        informer.tidy_scans();
         if !partition.state.read().watching {
             continue;
         }

@@ -38,7 +38,7 @@ impl Client {
             .await?
             .map(Found::Encoded),
         };
-        found.map(Found::decode).transpose()
+        found.map(|found| found.decode(false)).transpose()
     }
 
     /// The objects that match, sorted by namespace and name.
@@ -48,9 +48,24 @@ impl Client {
     pub async fn list<K: Object>(&self, query: Query) -> Result<Vec<Arc<K>>> {
         let route = self.read_route::<K>().await?;
         let skip = query.skip_undecodable;
-        let mut found = Vec::new();
+        let mut found = Vec::<Found<K>>::new();
         self.visit(&route, query, &mut |record| found.push(Found::new(record))).await?;
-        found.into_iter().map(Found::decode).filter(|object| !skip || object.is_ok()).collect()
+        let length = found.len();
+        let decode = |keep| {
+            let mut objects = Vec::with_capacity(length);
+            for object in found {
+                match object.decode(keep) {
+                    Ok(object) => objects.push(object),
+                    Err(_) if skip => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(objects)
+        };
+        match route.cached_by().filter(|_| !self.settings.live) {
+            Some(informer) => informer.decode_list(length, decode),
+            None => decode(false),
+        }
     }
 
     /// The keys of the objects that match, sorted. Nothing is decoded, so this suits mappers.
@@ -168,10 +183,10 @@ impl<K: Object> Found<K> {
         record.already_decoded().map_or_else(|| Self::Encoded(record.clone()), Self::Decoded)
     }
 
-    fn decode(self) -> Result<Arc<K>> {
+    fn decode(self, keep: bool) -> Result<Arc<K>> {
         match self {
             Self::Decoded(object) => Ok(object),
-            Self::Encoded(record) => record.read(),
+            Self::Encoded(record) => record.read_keeping(keep),
         }
     }
 }
