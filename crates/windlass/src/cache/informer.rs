@@ -39,6 +39,8 @@ pub(crate) struct Informer {
     form: Mutex<Form>,
     /// Sorted by namespace.
     pub(super) partitions: RwLock<Vec<Arc<Partition>>>,
+    /// The partition of all namespaces, once a get has found it. It stays, so it needs no lock.
+    pub(super) everywhere: OnceLock<Arc<Partition>>,
     pub(super) indexes: RwLock<Vec<Arc<UserIndex>>>,
     /// Held while a change is stored and told, so that listeners get each change once and in order.
     listeners: Mutex<Vec<(u64, Listener)>>,
@@ -84,6 +86,7 @@ impl Informer {
             unopened: Mutex::new(None),
             form: Mutex::new(Form::Metadata),
             partitions: RwLock::default(),
+            everywhere: OnceLock::new(),
             indexes: RwLock::default(),
             listeners: Mutex::default(),
             subscriptions: AtomicU64::new(0),
@@ -231,6 +234,8 @@ impl Informer {
                 Delta { old, new: Some(record.clone()), origin }
             }));
         }
+        // Siblings then follow each other, and find what they share in the processor's caches.
+        deltas.sort_unstable_by(|a, b| a.latest().key.cmp(&b.latest().key));
         deltas
     }
 

@@ -48,8 +48,19 @@ impl Informer {
         key: (&str, &str),
         answer: impl FnOnce(Option<&Arc<Record>>) -> T,
     ) -> Option<T> {
-        let partitions = self.partitions.read();
-        let state = find(&partitions, key.0)?.state.read();
+        let partitions;
+        let partition = match self.everywhere.get() {
+            Some(partition) => partition,
+            None => {
+                partitions = self.partitions.read();
+                let partition = find(&partitions, key.0)?;
+                if partition.scope.namespace.is_empty() {
+                    self.everywhere.get_or_init(|| partition.clone());
+                }
+                partition
+            }
+        };
+        let state = partition.state.read();
         (state.serves(form) && state.doubts.is_empty() && state.holds(Read::One(key)))
             .then(|| answer(state.store.table().get(key)))
     }

@@ -74,6 +74,11 @@ impl Record {
         Ok(object)
     }
 
+    /// Touches what [`Record::already_decoded`] needs. Its lock would wait for each miss in turn.
+    pub(super) fn prefetch(&self) {
+        std::hint::black_box((self.decoded.is_locked(), self.reread.load(Relaxed)));
+    }
+
     pub(crate) fn already_decoded<K: Object>(&self) -> Option<Arc<K>> {
         let object = self.decoded.lock().iter().find(|object| object.is::<K>())?.clone();
         self.reread.store(true, Relaxed);

@@ -17,6 +17,7 @@ use crate::{AsKey, Key, Query};
 
 /// Selectors may come from users' objects, and each index slows every event.
 const MAX_LABEL_INDEXES: usize = 16;
+const BATCH: usize = 32;
 
 /// A user's index: a name, and the values under which an object is found.
 pub(crate) struct UserIndex {
@@ -133,7 +134,7 @@ impl Table {
             records
                 .take_while(|r| query.namespace.is_empty() || query.namespace == r.key.namespace())
         });
-        let matches = candidates.filter(|record| {
+        let mut matches = candidates.filter(|record| {
             unfiltered || record.matches(query) && self.has_values(&record.key, search)
         });
         if buckets.len() > 1 {
@@ -142,7 +143,14 @@ impl Table {
             merged.dedup_by_key(|record| Arc::as_ptr(record));
             merged.into_iter().for_each(visit);
         } else {
-            matches.for_each(&mut visit);
+            // Fetching a batch of records from memory takes little longer than fetching one.
+            let mut batch = SmallVec::<[_; BATCH]>::new();
+            while let Some(first) = matches.next() {
+                batch.push(first);
+                batch.extend(matches.by_ref().take(BATCH - 1));
+                batch.iter().for_each(|record| record.prefetch());
+                batch.drain(..).for_each(&mut visit);
+            }
         }
         true
     }
