@@ -6,7 +6,7 @@ use clap::Parser;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 use windlass::prelude::*;
-use windlass::{Flags, Patch};
+use windlass::{CacheConfig, CacheOptions, Flags, Patch};
 
 #[derive(Parser)]
 struct Args {
@@ -20,15 +20,18 @@ struct Args {
 #[tokio::main(worker_threads = 2)]
 async fn main() -> windlass::Result<()> {
     let args = Args::parse();
-    let (cache, controller) = match args.count {
-        true => {
-            (Default::default(), Controller::for_kind::<ConfigMap>().workers(64).reconcile(count))
-        }
-        false => (widget::cache(), widget::controller()),
-    };
+    let (cache, controller) =
+        if args.count { counter() } else { (widget::cache(), widget::controller()) };
     let manager = Manager::builder("sharded").cache(cache).build_from_flags(args.manager)?;
     manager.add(controller)?;
     manager.run().await
+}
+
+fn counter() -> (CacheConfig, Controller) {
+    let cache = CacheConfig::new().defaults(CacheOptions::new().namespaces_matching("counted"));
+    let controller =
+        Controller::for_kind::<ConfigMap>().needs(Permission::on::<ConfigMap>().edit());
+    (cache, controller.workers(64).reconcile(count))
 }
 
 /// Nothing guards this write, so a stale read or a second worker would print a line twice.

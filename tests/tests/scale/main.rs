@@ -5,6 +5,7 @@ mod controllers;
 mod namespaces;
 mod operator;
 mod replicas;
+mod role;
 mod shards;
 mod support;
 mod watches;

@@ -65,6 +65,35 @@ async fn a_process_follows_the_labels_of_namespaces() {
 }
 
 #[tokio::test]
+async fn a_deletion_that_trails_that_of_its_namespace_still_triggers() {
+    let (doomed, later) = (Stage::new().await, Stage::new().await);
+    let tenant = doomed.namespace.as_str();
+    label(&doomed, Some(tenant)).await;
+    let last = doomed.create("last").await;
+    later.create("marker").await;
+    let selector = format!("--namespace-selector=tenant={tenant}");
+    let mut operator = Operator::elastic(doomed.plane.kubeconfig(), &[&selector]);
+    operator.order("start v1 ConfigMap").await;
+    operator.output.expect(format!("{tenant}/last exists in home")).await;
+
+    let namespaces = kube::Api::<Namespace>::all(doomed.plane.kube_client());
+    let deleted = namespaces.delete(tenant, &Default::default()).await.unwrap();
+    let finalized = Namespace { spec: None, ..deleted.unwrap_left() };
+    let request = http::Request::put(format!("/api/v1/namespaces/{tenant}/finalize"));
+    let request = request
+        .header("content-type", "application/json")
+        .body(json!(finalized).to_string().into());
+    doomed.plane.kube_client().request_text(request.unwrap()).await.unwrap();
+    assert!(namespaces.get_opt(tenant).await.unwrap().is_none());
+    // The same watch reports this, so the operator then knows that the first has gone.
+    label(&later, Some(tenant)).await;
+    operator.output.expect(format!("{}/marker exists in home", later.namespace)).await;
+
+    doomed.client.delete(&last).await.unwrap();
+    operator.output.expect(format!("{tenant}/last is gone in home")).await;
+}
+
+#[tokio::test]
 async fn a_forbidden_namespace_stops_no_other_and_joins_once_it_is_allowed() {
     let (open, closed) = (Stage::new().await, Stage::new().await);
     let account = open.plane.service_account(&open.namespace, "operator").await;
