@@ -49,3 +49,7 @@ mod tutorial {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/deploying.md")]
 mod deploying {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/scaling.md")]
+mod scaling {}
