@@ -214,6 +214,7 @@ impl Informer {
         self.apply(&partition, |state| {
             state.problem =
                 Some(Error::new(ErrorKind::Other, "the namespace is no longer watched"));
+            state.recoveries = None; // No attempt follows that a reader could wait for.
             let forgotten = state.store.all_watched().cloned();
             forgotten
                 .map(|old| Delta { old: Some(old), new: None, origin: Origin::OutOfScope })
