@@ -53,3 +53,15 @@ mod deploying {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/scaling.md")]
 mod scaling {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/manager.md")]
+mod manager {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/leader-election.md")]
+mod leader_election {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/observability.md")]
+mod observability {}

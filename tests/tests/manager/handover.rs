@@ -8,6 +8,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::api::Patch;
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use windlass_test::{ControlPlane, eventually};
 
 use crate::journal::Journal;
 use crate::process::{Process, electing_replica};
@@ -18,7 +19,9 @@ const ROUNDS: usize = 7;
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs a release build and a quiet machine"]
 async fn measure_handovers() {
-    let stage = Stage::new().await;
+    // Loading straight into etcd needs a control plane that no other test shares.
+    let plane = Box::leak(Box::new(ControlPlane::builder().start().await.unwrap()));
+    let stage = Stage { plane, namespace: plane.namespace().await };
     let journal = Journal::open(&stage).await;
     let mut names = (0..).map(|number| format!("replica-{number}"));
     let mut start = async || {
@@ -27,7 +30,7 @@ async fn measure_handovers() {
         let process =
             Process::spawn(command.args(["--pods", "--health-probe-bind-address", ANY_PORT]));
         let probes = process.address_of("probes").await;
-        windlass_test::eventually(async || get(probes, "/readyz").await.0).is(200).await;
+        eventually(async || get(probes, "/readyz").await.0).is(200).await;
         (name, process)
     };
 
@@ -50,13 +53,17 @@ async fn measure_handovers() {
         leader.1.exit_code().await;
     }
     journal.assert_orderly(Duration::from_secs(10)).await;
+}
 
+#[tokio::test]
+#[ignore = "needs a release build and a quiet machine"]
+async fn measure_stepping_down() {
     let mut times = Vec::new();
     for _ in 0..ROUNDS {
-        let leases = stage.api::<Lease>();
-        leases.delete("replica", &Default::default()).await.unwrap();
-        let (name, leader) = start().await;
-        journal.next_entry(|writer| writer == name).await;
+        let stage = Stage::new().await;
+        let (journal, leases) = (Journal::open(&stage).await, stage.api::<Lease>());
+        let leader = Process::spawn(&mut electing_replica(&stage, "a", stage.plane.kubeconfig()));
+        journal.next_entry(|_| true).await;
         let usurp = Patch::Merge(json!({ "spec": { "holderIdentity": "usurper" } }));
         let asked = Timestamp::now();
         leases.patch("replica", &Default::default(), &usurp).await.unwrap();

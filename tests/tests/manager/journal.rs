@@ -129,8 +129,10 @@ async fn witness<K>(api: Api<K>, name: &str) -> Versions<K>
 where
     K: Clone + DeserializeOwned + Debug + Send + 'static,
 {
-    let params =
-        WatchParams::default().fields(&format!("metadata.name={name}")).disable_bookmarks();
+    let params = WatchParams::default()
+        .fields(&format!("metadata.name={name}"))
+        .disable_bookmarks()
+        .timeout(3600);
     let mut events = api.watch(&params, "0").await.unwrap().boxed();
     let versions = Versions::default();
     let kept = versions.clone();
