@@ -242,3 +242,25 @@ async fn a_leader_rides_out_edits_and_the_deletion_of_its_lease() {
     eventually(async || stage.lease().await.holder_identity).is(first.holder_identity).await;
     assert!(!run.is_finished());
 }
+
+#[tokio::test]
+async fn a_standby_runs_the_controllers_that_are_for_every_replica() {
+    let stage = Stage::new().await;
+    stage.create("input").await;
+    let leader = stage.candidate(stage.plane.kubeconfig()).build().unwrap();
+    let _leader_run = start(&leader);
+    assert!(leader.elected().await);
+
+    let standby = stage.candidate(stage.plane.kubeconfig()).build().unwrap();
+    let reconcile = async |map: Arc<ConfigMap>, cx: Context| {
+        let mark = windlass::Patch::merge(json!({ "data": { "seen": "yes" } }));
+        cx.client().patch::<ConfigMap>(map.key(), mark).await?;
+        Ok(Action::done())
+    };
+    standby
+        .add(Controller::for_kind::<ConfigMap>().on_every_replica().reconcile(reconcile))
+        .unwrap();
+    let _standby_run = start(&standby);
+    eventually(async || stage.api::<ConfigMap>().get("input").await.unwrap().data).await;
+    assert_eq!(gauge(&standby, "leader_election_master_status"), Some(0.0));
+}

@@ -29,10 +29,14 @@ async fn the_page_holds_the_users_metrics_and_the_processs_but_no_other_managers
 }
 
 async fn scrape(manager: &Manager, token: Option<&str>) -> (u16, String) {
+    fetch(manager, "/metrics", token).await
+}
+
+async fn fetch(manager: &Manager, path: &str, token: Option<&str>) -> (u16, String) {
     let url = format!("https://{}", manager.metrics_address().unwrap());
     let mut server = kube::Config::new(url.parse().unwrap());
     server.accept_invalid_certs = true;
-    let mut request = http::Request::get("/metrics");
+    let mut request = http::Request::get(path);
     if let Some(token) = token {
         request = request.header("authorization", format!("Bearer {token}"));
     }
@@ -68,4 +72,24 @@ async fn by_default_only_authorized_callers_are_answered() {
         1,
         "the verdict is remembered"
     );
+}
+
+#[tokio::test]
+async fn a_page_of_the_users_own_needs_a_right_of_its_own() {
+    let stage = Stage::new().await;
+    let manager = stage.manager().metrics_address(ANY_PORT).build().unwrap();
+    let echo = async |request: http::Request<()>| http::Response::new(request.uri().to_string());
+    manager.add_metrics_handler("/debug/echo", echo).unwrap();
+    manager.add_metrics_handler("/metrics", echo).unwrap_err();
+    let _run = start(&manager);
+    let account = stage.plane.service_account(&stage.namespace, "debugger").await;
+    let mut may_get_echo = may_get_metrics();
+    may_get_echo.non_resource_urls = Some(vec!["/debug/echo".to_owned()]);
+    stage.plane.grant(&account, [may_get_echo]).await;
+    let token = token_of(&account).await;
+
+    assert_eq!(fetch(&manager, "/debug/echo", None).await.0, 401);
+    let echoed = fetch(&manager, "/debug/echo?a=b", Some(&token)).await;
+    assert_eq!(echoed, (200, "/debug/echo?a=b".to_owned()));
+    assert_eq!(scrape(&manager, Some(&token)).await.0, 403);
 }

@@ -79,3 +79,18 @@ async fn readiness_follows_the_caches_and_the_shutdown() {
     finish.send(()).unwrap();
     run.await.unwrap().unwrap();
 }
+
+#[tokio::test]
+async fn the_probes_can_have_other_paths() {
+    let builder = Stage::new().await.manager().probe_address(ANY_PORT);
+    let manager = builder.probe_paths("/health", "/health/ready").build().unwrap();
+    manager.add_ready_check("never", async || Err("no".into()));
+    let _run = start(&manager);
+    let statuses =
+        [("/health", 200), ("/health/ping", 200), ("/health/ready", 500), ("/healthz", 404)];
+    for (path, status) in statuses {
+        assert_eq!(get(manager.probe_address(), path).await.0, status, "{path}");
+    }
+    let refused = Manager::builder("odd").probe_paths("alive", "/ready").build().unwrap_err();
+    assert!(refused.to_string().contains("not a plain path"), "{refused}");
+}

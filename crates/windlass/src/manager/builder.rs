@@ -41,6 +41,7 @@ pub struct ManagerBuilder {
     pub(super) sharded: bool,
     pub(super) grace_period: Duration,
     pub(super) probe_address: String,
+    pub(super) probe_paths: [String; 2],
     pub(super) status_address: String,
     pub(super) metrics_address: String,
     pub(super) metrics_secure: bool,
@@ -60,6 +61,7 @@ impl ManagerBuilder {
             sharded: false,
             grace_period: GRACE_PERIOD,
             probe_address: String::new(),
+            probe_paths: ["/healthz", "/readyz"].map(String::from),
             status_address: String::new(),
             metrics_address: String::new(),
             metrics_secure: true,
@@ -102,6 +104,11 @@ impl ManagerBuilder {
     /// Serves `/healthz` and `/readyz`.
     pub fn probe_address(self, address: impl Into<String>) -> Self {
         Self { probe_address: address.into(), ..self }
+    }
+
+    /// Serves the probes at these paths, in place of `/healthz` and `/readyz`.
+    pub fn probe_paths(self, liveness: impl Into<String>, readiness: impl Into<String>) -> Self {
+        Self { probe_paths: [liveness.into(), readiness.into()], ..self }
     }
 
     /// Serves `/metrics`, over HTTPS and to authorized callers unless

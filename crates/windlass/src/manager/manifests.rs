@@ -49,6 +49,7 @@ impl ManagerBuilder {
     /// A manager that opens no port and handles no signal.
     pub(super) fn build_for_manifests(self, options: Options) -> Result<Manager> {
         let (election, metrics_secure) = (self.election.clone(), self.metrics_secure);
+        let probe_paths = self.probe_paths.clone();
         // The Deployment turns the election on, so its settings must hold.
         let builder = self.leader_election(election.clone().enabled(true));
         let manager = builder.probe_address("").metrics_address("").status_address("").build()?;
@@ -63,6 +64,7 @@ impl ManagerBuilder {
             lease_namespace: election.namespace,
             sharded: manager.0.sharding.is_some(),
             metrics_secure,
+            probe_paths,
             shutdown: manager.0.grace_period + signals::OVERTIME,
         };
         manager

@@ -85,6 +85,7 @@ struct Shared {
     /// The controllers for each of `clusters`. Held while either changes.
     factories: Mutex<Vec<Factory>>,
     addresses: Addresses,
+    pages: scrape::Pages,
     webhooks: webhook::Server,
     /// Set if the manager is to write manifests, and not to run.
     description: OnceLock<Description>,
@@ -139,11 +140,12 @@ impl Manager {
             election,
             sharding,
             grace_period: settings.grace_period,
-            probes: Arc::new(Probes::new(health, stopping.clone())),
+            probes: Arc::new(Probes::new(settings.probe_paths, health, stopping.clone())?),
             controllers: Controllers::default(),
             clusters: Clusters::default(),
             factories: Mutex::default(),
             addresses: listeners.addresses(),
+            pages: scrape::Pages::new(cluster.metrics().clone()),
             groups: Mutex::new(Some(groups)),
             description: OnceLock::new(),
             elected: CancellationToken::new(),

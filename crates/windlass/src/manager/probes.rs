@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::BoxError;
-use super::servers::not_found;
+use super::servers::{check_path, not_found};
+use crate::Result;
 use crate::health::{Condition, Health};
 use crate::panic::contain_async;
 use crate::serve::{Response, text};
@@ -26,6 +27,8 @@ pub(super) enum Probe {
 }
 
 pub(super) struct Probes {
+    /// The longer first, as one may lie under the other.
+    paths: [(String, Probe); 2],
     health: Health,
     webhook_health: OnceLock<Health>,
     stopping: CancellationToken,
@@ -41,8 +44,25 @@ struct Check {
 }
 
 impl Probes {
-    pub(super) fn new(health: Health, stopping: CancellationToken) -> Self {
-        Self { health, webhook_health: OnceLock::new(), stopping, checks: Mutex::default() }
+    pub(super) fn new(
+        [liveness, readiness]: [String; 2],
+        health: Health,
+        stopping: CancellationToken,
+    ) -> Result<Self> {
+        check_path(&liveness)?;
+        check_path(&readiness)?;
+        if liveness == readiness {
+            return Err(super::misuse(format!("both probes have the path {liveness}")));
+        }
+        let mut paths = [(liveness, Probe::Liveness), (readiness, Probe::Readiness)];
+        paths.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));
+        Ok(Self {
+            paths,
+            health,
+            webhook_health: OnceLock::new(),
+            stopping,
+            checks: Mutex::default(),
+        })
     }
 
     /// The conditions of the webhook server. From the first call they decide readiness in place of
@@ -82,13 +102,11 @@ impl Probes {
     /// Reasons stay out of every reply, as the port is open to the whole cluster. They are logged.
     pub(super) async fn answer(&self, uri: &Uri) -> Response {
         let path = percent_encoding::percent_decode_str(uri.path()).decode_utf8_lossy();
-        let path = path.trim_matches('/');
-        let (endpoint, only) = path.split_once('/').unwrap_or((path, ""));
-        let probe = match endpoint {
-            "healthz" => Probe::Liveness,
-            "readyz" => Probe::Readiness,
-            _ => return not_found(),
-        };
+        let route = self.paths.iter().find_map(|(prefix, probe)| {
+            let rest = path.strip_prefix(prefix.as_str())?;
+            (rest.is_empty() || rest.starts_with('/')).then(|| (*probe, rest.trim_matches('/')))
+        });
+        let Some((probe, only)) = route else { return not_found() };
         if only.is_empty() {
             return self.summary(probe, uri.query().unwrap_or_default()).await;
         }

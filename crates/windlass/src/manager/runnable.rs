@@ -23,7 +23,7 @@ pub enum Group {
     Webhooks,
     /// The caches.
     Caches,
-    /// Work that every replica does, once the caches have synced.
+    /// Work that every replica does, once each watched kind has synced or failed to.
     EveryReplica,
     /// Work that only the leader does. It is aborted the moment that the Lease is lost.
     Leader,

@@ -3,7 +3,8 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use http::StatusCode;
+use http::header::ALLOW;
+use http::{HeaderValue, Method, StatusCode};
 use tokio_util::sync::CancellationToken;
 
 use super::groups::Task;
@@ -47,7 +48,7 @@ pub(super) fn add(manager: &Shared, listeners: Listeners, secure_metrics: bool) 
     if let Some(listener) = listeners.metrics {
         // Isolated, so that strangers at this port use none of the controllers' rate limit.
         let reviewer = secure_metrics.then(|| manager.cluster.transport().isolated());
-        let endpoint = MetricsEndpoint::new(manager.cluster.metrics().clone(), reviewer);
+        let endpoint = MetricsEndpoint::new(manager.pages.clone(), reviewer);
         manager
             .spawn(server("metrics", listener, move |request| endpoint.clone().answer(request)))?;
     }
@@ -83,4 +84,22 @@ where
 
 pub(super) fn not_found() -> Response {
     text(StatusCode::NOT_FOUND, "404 page not found\n")
+}
+
+/// The refusal for a method that could change something.
+pub(super) fn unless_read(method: &Method) -> Option<Response> {
+    (!matches!(*method, Method::GET | Method::HEAD)).then(|| {
+        let mut refusal = text(StatusCode::METHOD_NOT_ALLOWED, "this page is read-only\n");
+        refusal.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        refusal
+    })
+}
+
+/// Accepts a path that a request spells in just one way.
+pub(super) fn check_path(path: &str) -> Result<()> {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-_.".contains(&byte);
+    if path.starts_with('/') && !path.ends_with('/') && path.bytes().all(plain) {
+        return Ok(());
+    }
+    Err(super::misuse(format!("{path:?} is not a plain path, such as /debug/pools")))
 }

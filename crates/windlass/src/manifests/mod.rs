@@ -43,6 +43,8 @@ pub(crate) struct Operator {
     pub(crate) lease_namespace: Option<String>,
     pub(crate) sharded: bool,
     pub(crate) metrics_secure: bool,
+    /// Of liveness, and of readiness.
+    pub(crate) probe_paths: [String; 2],
     /// The longest that the process lives after SIGTERM.
     pub(crate) shutdown: Duration,
 }

@@ -63,6 +63,7 @@ fn container(install: &Install<'_>, webhooks: Option<&Webhooks>) -> Value {
     ports.extend(install.metrics().port().map(|port| ("metrics", port)));
     ports.extend(webhooks.map(|_| ("webhook", webhooks::PORT)));
     let ports = ports.iter().map(|(name, port)| json!({"name": name, "containerPort": port}));
+    let [liveness, readiness] = &install.operator.probe_paths;
     // A check of the user's may take 5 s.
     let probe = |path: &str, period: u32| json!({"httpGet": {"path": path, "port": "probes"}, "periodSeconds": period, "timeoutSeconds": 6});
     json!({
@@ -71,8 +72,8 @@ fn container(install: &Install<'_>, webhooks: Option<&Webhooks>) -> Value {
         "args": arguments(install, webhooks),
         "env": [{"name": "POD_NAMESPACE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}],
         "ports": Vec::from_iter(ports),
-        "livenessProbe": probe("/healthz", 20),
-        "readinessProbe": probe("/readyz", 5),
+        "livenessProbe": probe(liveness, 20),
+        "readinessProbe": probe(readiness, 5),
         // With a CPU limit, throttling could cost the leader its Lease.
         "resources": {
             "requests": {"cpu": "10m", "memory": format!("{}Mi", MEMORY_REQUEST_MI.min(options.memory))},

@@ -1,4 +1,4 @@
-//! Asks the API server who a caller is, and whether they may get `/metrics`.
+//! Asks the API server who a caller is, and whether they may get a path.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -26,7 +26,8 @@ const MAX_TOKEN_BYTES: usize = 16 * 1024;
 pub(super) struct Access {
     reviewer: Transport,
     reviews: Semaphore,
-    verdicts: Mutex<HashMap<String, (Verdict, Instant)>>,
+    /// By token and path.
+    verdicts: Mutex<HashMap<[String; 2], (Verdict, Instant)>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -41,16 +42,16 @@ impl Access {
         Self { reviewer, reviews: Semaphore::new(MAX_REVIEWS_AT_ONCE), verdicts: Mutex::default() }
     }
 
-    /// The reply for a caller who may not have the metrics.
-    pub(super) async fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
+    /// The reply for a caller who may not get `path`.
+    pub(super) async fn refusal(&self, headers: &HeaderMap, path: &str) -> Option<Response> {
         let verdict = match bearer_token(headers) {
-            Some(token) => self.verdict(token).await,
+            Some(token) => self.verdict(token, path).await,
             None => Ok(Verdict::Unknown),
         };
         match verdict {
             Ok(Verdict::Allowed) => None,
             Ok(Verdict::Forbidden) => {
-                Some(text(StatusCode::FORBIDDEN, "this user may not get the URL /metrics\n"))
+                Some(text(StatusCode::FORBIDDEN, format!("this user may not get the URL {path}\n")))
             }
             Ok(Verdict::Unknown) => {
                 let mut response =
@@ -65,15 +66,16 @@ impl Access {
         }
     }
 
-    async fn verdict(&self, token: &str) -> Result<Verdict> {
-        if let Some(&(verdict, expiry)) = self.verdicts.lock().get(token)
+    async fn verdict(&self, token: &str, path: &str) -> Result<Verdict> {
+        let question = [token, path].map(str::to_owned);
+        if let Some(&(verdict, expiry)) = self.verdicts.lock().get(&question)
             && Instant::now() < expiry
         {
             return Ok(verdict);
         }
         let review = async {
             let _turn = self.reviews.acquire().await;
-            self.review(token).await
+            self.review(token, path).await
         };
         let verdict = tokio::time::timeout(REVIEW_TIMEOUT, review).await.map_err(|_| {
             Error::new(ErrorKind::Timeout, format!("no review within {REVIEW_TIMEOUT:?}"))
@@ -82,7 +84,7 @@ impl Access {
         let now = Instant::now();
         let lifetime = if verdict == Verdict::Allowed { ALLOWED_FOR } else { REFUSED_FOR };
         let mut verdicts = self.verdicts.lock();
-        verdicts.insert(token.to_owned(), (verdict, now + lifetime));
+        verdicts.insert(question, (verdict, now + lifetime));
         if verdicts.len() > MAX_REMEMBERED {
             let soonest = verdicts.values().map(|&(_, expiry)| expiry).min();
             verdicts.retain(|_, &mut (_, expiry)| Some(expiry) > soonest);
@@ -90,7 +92,7 @@ impl Access {
         Ok(verdict)
     }
 
-    async fn review(&self, token: &str) -> Result<Verdict> {
+    async fn review(&self, token: &str, path: &str) -> Result<Verdict> {
         let identity = self.ask("authentication", "TokenReview", json!({ "token": token })).await?;
         if identity["authenticated"] != true {
             return Ok(Verdict::Unknown);
@@ -101,7 +103,7 @@ impl Access {
             "uid": user["uid"],
             "groups": user["groups"],
             "extra": user["extra"],
-            "nonResourceAttributes": { "verb": "get", "path": "/metrics" },
+            "nonResourceAttributes": { "verb": "get", "path": path },
         });
         let decision = self.ask("authorization", "SubjectAccessReview", question).await?;
         Ok(if decision["allowed"] == true { Verdict::Allowed } else { Verdict::Forbidden })

@@ -7,9 +7,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ALLOW, CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST};
+use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST};
 use http::uri::Authority;
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderValue, StatusCode};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::json;
@@ -19,7 +19,7 @@ use super::Shared;
 use super::controllers::Controllers;
 use super::election::Election;
 use super::probes::Probes;
-use super::servers::not_found;
+use super::servers::{not_found, unless_read};
 use super::sharding::Sharding;
 use crate::Cache;
 use crate::clusters::Clusters;
@@ -106,9 +106,7 @@ impl StatusPage {
     }
 
     pub(super) async fn answer(self: Arc<Self>, request: Request) -> Response {
-        if !matches!(*request.method(), Method::GET | Method::HEAD) {
-            let mut refusal = text(StatusCode::METHOD_NOT_ALLOWED, "this page is read-only\n");
-            refusal.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
+        if let Some(refusal) = unless_read(request.method()) {
             return refusal;
         }
         if self.local_only && !is_addressed_locally(&request) {
