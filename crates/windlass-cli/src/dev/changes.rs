@@ -36,6 +36,17 @@ impl Sources {
         Self { root: root.to_owned(), files }
     }
 
+    /// Waits out a burst of changes, as when several files are saved together.
+    pub(super) async fn settled(root: &Path) -> Self {
+        loop {
+            let sources = Self::read(root);
+            tokio::time::sleep(POLL).await;
+            if Self::read(root) == sources {
+                return sources;
+            }
+        }
+    }
+
     /// Waits until the files are no longer as they were.
     pub(super) async fn differ(&self) {
         while Self::read(&self.root) == *self {

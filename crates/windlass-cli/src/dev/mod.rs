@@ -81,7 +81,7 @@ impl Dev {
                 () = sources.differ() => {}
             }
             say("a file has changed; building");
-            sources = Sources::read(root);
+            sources = Sources::settled(root).await;
             built = build::binary(root, self.bin.as_deref()).await;
         }
     }

@@ -88,7 +88,7 @@ impl Server {
         Registration::new(&self.0.name, &self.0.routes.services(), destination)
     }
 
-    /// The rights that [`SelfManaged`](super::SelfManaged) certificates need, if they are in use:
+    /// The rights that [`SelfManaged`] certificates need, if they are in use:
     /// the rules for a ClusterRole, and those for a Role in the Secret's namespace.
     pub fn certificate_rights(&self) -> (Vec<PolicyRule>, Vec<PolicyRule>) {
         self.self_managed().map(|settings| self.rights_with(settings)).unwrap_or_default()
