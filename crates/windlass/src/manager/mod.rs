@@ -177,7 +177,7 @@ impl Manager {
         Ok(Self(Arc::new(shared)))
     }
 
-    /// Adds a [`Controller`](crate::Controller), a [webhook](crate::webhook) or another
+    /// Adds a [`Controller`](crate::Controller), a [webhook] or another
     /// [`Runnable`]. If its group is running, it starts at once. A [`Crd`](crate::Crd) or a
     /// [`Permission`](crate::Permission) only goes into the manifests.
     ///
