@@ -13,15 +13,17 @@ pub(crate) fn for_v1() -> Webhook<v1::CronJob> {
     Webhook::for_kind()
         .exact_version()
         .defaulter(async |job: &mut v1::CronJob, _: &Admission| default(&mut job.spec.policy))
-        .validator(async |job: &v1::CronJob, _: &Admission| validate(job, &job.spec.schedule))
+        .validator(async |job: &v1::CronJob, admission: &Admission| {
+            validate(job, admission, |job| job.spec.schedule.clone())
+        })
 }
 
 pub(crate) fn for_v2() -> Webhook<v2::CronJob> {
     Webhook::for_kind()
         .exact_version()
         .defaulter(async |job: &mut v2::CronJob, _: &Admission| default(&mut job.spec.policy))
-        .validator(async |job: &v2::CronJob, _: &Admission| {
-            validate(job, &job.spec.schedule.to_string())
+        .validator(async |job: &v2::CronJob, admission: &Admission| {
+            validate(job, admission, |job| job.spec.schedule.to_string())
         })
 }
 
@@ -33,20 +35,23 @@ fn default(policy: &mut JobPolicy) -> Verdict {
     Ok(())
 }
 
-fn validate(cron_job: &impl Object, schedule: &str) -> Verdict {
-    if cron_job.is_deleting() {
-        return Ok(()); // never stand in the way of removing a finalizer
+fn validate<K: Object>(
+    cron_job: &K,
+    admission: &Admission,
+    schedule_of: fn(&K) -> String,
+) -> Verdict {
+    let (name, schedule) = (cron_job.name(), schedule_of(cron_job));
+    // What is stored already passes, so that nothing stands in the way of removing a finalizer.
+    if matches!(admission.old_object(), Ok(Some(old)) if schedule_of(&old) == schedule) {
+        return Ok(());
     }
     let mut errors = FieldErrors::new();
-    if cron_job.name().len() > LONGEST_NAME {
-        errors.invalid(
-            "metadata.name",
-            cron_job.name(),
-            format!("must be no more than {LONGEST_NAME} characters"),
-        );
+    if name.len() > LONGEST_NAME {
+        let limit = format!("must be no more than {LONGEST_NAME} characters");
+        errors.invalid("metadata.name", name, limit);
     }
-    if let Err(error) = Schedule::parse(schedule) {
-        errors.invalid("spec.schedule", schedule, error);
+    if let Err(error) = Schedule::parse(&schedule) {
+        errors.invalid("spec.schedule", &schedule, error);
     }
     errors.verdict()
 }

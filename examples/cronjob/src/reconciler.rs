@@ -33,22 +33,26 @@ pub(crate) async fn reconcile(cron_job: Arc<CronJob>, cx: Context, now: Timestam
     // Of several missed ticks, only the last is made up for.
     let tick = schedule.up_to(now)?;
     let is_new = Some(tick) > last_done.or(cron_job.creation_timestamp().map(|time| time.0));
+    let mut started = Ok(());
     if is_new && may_start(policy, now.duration_since(tick), &active) {
         if policy.concurrency_policy == Some(Replace) {
             for job in active.drain(..) {
                 client.delete(&job).await?;
             }
         }
-        active.push(client.create(&job_for(&cron_job, tick)?).await?);
-        last_done = Some(tick);
+        started = client.create(&job_for(&cron_job, tick)?).await.map(|job| {
+            active.push(job);
+            last_done = Some(tick);
+        });
     }
 
     let report = |status: &mut CronJobStatus| {
         status.active = active.iter().map(|job| job.object_ref(&())).collect();
         status.last_schedule_time = last_done.map(Time);
         let mut conditions = Conditions::new(&mut status.conditions, &cron_job);
-        match policy.suspend {
-            Some(true) => conditions.set("Available", false, "Suspended", "no Job will start"),
+        match (&started, policy.suspend) {
+            (Err(error), _) => conditions.set("Available", false, "JobRefused", error.to_string()),
+            (_, Some(true)) => conditions.set("Available", false, "Suspended", "no Job will start"),
             _ => conditions.set("Available", true, "Scheduled", "Jobs start on schedule"),
         };
     };
@@ -56,6 +60,7 @@ pub(crate) async fn reconcile(cron_job: Arc<CronJob>, cx: Context, now: Timestam
 
     prune(client, &jobs, "Complete", policy.successful_jobs_history_limit).await?;
     prune(client, &jobs, "Failed", policy.failed_jobs_history_limit).await?;
+    started?;
     Ok(Action::requeue_after(schedule.after(now)?.duration_since(now).unsigned_abs()))
 }
 

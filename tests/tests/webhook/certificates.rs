@@ -9,7 +9,7 @@ use kube::api::{Api, ObjectMeta, PostParams};
 use serde_json::json;
 use windlass::webhook::{Destination, SelfManaged, Server, ServerConfig, Webhook};
 use windlass::{Client, Config};
-use windlass_test::{ControlPlane, eventually};
+use windlass_test::{ControlPlane, Requests, eventually};
 
 use crate::support::{is_stamped, run, stamp};
 
@@ -162,4 +162,47 @@ async fn someone_elses_key_is_not_overwritten() {
     let error = replica.run_until(std::future::pending()).await.unwrap_err().to_string();
     assert!(error.contains("/cert") && error.contains("made elsewhere"), "{error}");
     assert_eq!(setting.secret_entry("tls.key").await.unwrap(), b"precious");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_replica_that_starts_with_no_secret_leaves_the_others_trusted() {
+    let setting = Setting::new().await;
+    let proxy = setting.plane.proxy().await;
+    let old = setting.replica(proxy.config(), Duration::from_hours(1));
+    let _old = run(&old).await;
+    setting.install(&[&old]).await;
+
+    let _cut_off = proxy.on(Requests::all()).fail(503);
+    setting.api::<Secret>().delete("cert", &Default::default()).await.unwrap();
+    let _new = run(&setting.replica(setting.plane.config(), Duration::from_hours(1))).await;
+
+    let webhooks = setting.configurations().get(&setting.namespace).await.unwrap().webhooks;
+    let bundle = webhooks.unwrap().remove(0).client_config.ca_bundle.unwrap().0;
+    assert_eq!(String::from_utf8(bundle).unwrap().matches("BEGIN CERTIFICATE").count(), 2);
+    is_stamped(&setting.api()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_replica_is_unready_until_it_has_had_its_ca_trusted() {
+    let setting = Setting::new().await;
+    let proxy = setting.plane.proxy().await;
+    let replica = setting.replica(proxy.config(), Duration::from_hours(1));
+    let reserved = setting.plane.local_webhooks();
+    let registration = replica.registration(&Destination::url(&reserved.url())).unwrap();
+    setting
+        .configurations()
+        .create(&PostParams::default(), &registration.mutating[0])
+        .await
+        .unwrap();
+
+    let forbidden = proxy.on(Requests::patch::<MutatingWebhookConfiguration>()).fail(403);
+    let (_running, ()) = tokio::join!(run(&replica), async {
+        let counted = |page: &String| {
+            page.contains("\nwindlass_webhook_certificate_errors_total")
+                && !page.contains("windlass_webhook_certificate_errors_total 0")
+        };
+        eventually(async || replica.metrics().render()).satisfies(counted).await;
+        assert!(!replica.is_ready());
+        drop(forbidden);
+    });
 }

@@ -1,6 +1,7 @@
 //! The manager's webhook server, and its flags.
 
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -71,20 +72,14 @@ pub(super) struct WebhookFlags {
     #[arg(long, env = "WINDLASS_WEBHOOK_CERT_SECRET", value_name = "[NAMESPACE/]NAME")]
     webhook_cert_secret: Option<String>,
     /// The Service to make that certificate for [default: the operator's name with -webhook]
-    #[arg(
-        long,
-        env = "WINDLASS_WEBHOOK_SERVICE",
-        value_name = "NAME",
-        requires = "webhook_cert_secret"
-    )]
+    #[arg(long, env = "WINDLASS_WEBHOOK_SERVICE", value_name = "NAME")]
     webhook_service: Option<String>,
     /// More host names or addresses to make it for
     #[arg(
         long,
         env = "WINDLASS_WEBHOOK_CERT_HOSTS",
         value_name = "HOST,..",
-        value_delimiter = ',',
-        requires = "webhook_cert_secret"
+        value_delimiter = ','
     )]
     webhook_cert_hosts: Vec<String>,
     /// How long to go on serving after SIGTERM [default: 5s]
@@ -106,27 +101,38 @@ impl WebhookFlags {
             config.address = format!("{host}:{port}");
         }
 
-        let files =
-            [self.webhook_cert_path, self.webhook_cert_name, self.webhook_cert_key].map(given);
-        let any_file = files.iter().any(Option::is_some);
-        let [folder, certificate, key] = files;
-        let folder = folder.map_or_else(ServerConfig::default_cert_dir, PathBuf::from);
-        if any_file {
-            let file = |flag: Option<String>, usual| folder.join(flag.as_deref().unwrap_or(usual));
-            config = config.cert_files(file(certificate, "tls.crt"), file(key, "tls.key"));
-        }
+        let folder = given(self.webhook_cert_path).map(PathBuf::from);
+        let place = |path: &Path, name: Option<&str>| {
+            let folder = folder.as_deref().or(path.parent()).unwrap_or(path);
+            folder.join(name.map(OsStr::new).or(path.file_name()).unwrap_or_default())
+        };
+        let [certificate, key] = config.cert_paths();
+        let names = [self.webhook_cert_name, self.webhook_cert_key].map(given);
         if let Some(client_ca) = given(self.webhook_client_ca_name) {
-            config = config.client_ca(folder.join(client_ca));
+            config = config.client_ca(place(&certificate, Some(&client_ca)));
         }
 
-        let Some(secret) = given(self.webhook_cert_secret) else { return config };
-        let mut certificates = match secret.split_once('/') {
-            Some((namespace, name)) => SelfManaged::in_secret(name).namespace(namespace),
-            None => SelfManaged::in_secret(secret),
-        };
-        if let Some(service) = given(self.webhook_service) {
-            certificates = certificates.service(service);
+        let in_code = config.self_managed_settings().cloned();
+        let any_file = folder.is_some() || names.iter().any(Option::is_some);
+        if any_file {
+            config = config.cert_files(
+                place(&certificate, names[0].as_deref()),
+                place(&key, names[1].as_deref()),
+            );
         }
+        let mut certificates = match (given(self.webhook_cert_secret), in_code) {
+            (Some(secret), in_code) => {
+                let mut certificates = in_code.unwrap_or_else(|| SelfManaged::in_secret(""));
+                let (namespace, name) = secret.split_once('/').unwrap_or(("", &secret));
+                certificates.namespace =
+                    given(Some(namespace.to_owned())).or(certificates.namespace);
+                certificates.secret = name.to_owned();
+                certificates
+            }
+            (None, Some(in_code)) if !any_file => in_code,
+            (None, _) => return config,
+        };
+        certificates.service = given(self.webhook_service).or(certificates.service);
         let hosts = self.webhook_cert_hosts.into_iter().filter(|host| !host.is_empty());
         config.self_managed(hosts.fold(certificates, SelfManaged::host))
     }
@@ -139,9 +145,13 @@ mod tests {
     use super::*;
 
     fn with_flags(flags: &str) -> ServerConfig {
+        over(ServerConfig::new().address("127.0.0.1:1"), flags)
+    }
+
+    fn over(config: ServerConfig, flags: &str) -> ServerConfig {
         let command = WebhookFlags::augment_args(Command::new("test").no_binary_name(true));
         let flags = WebhookFlags::from_arg_matches(&command.get_matches_from(flags.split(' ')));
-        flags.unwrap().apply(ServerConfig::new().address("127.0.0.1:1"))
+        flags.unwrap().apply(config)
     }
 
     #[test]
@@ -151,5 +161,23 @@ mod tests {
         assert!(with_flags("--webhook-cert-path=").enabled);
         assert!(!with_flags("--webhook-port -1").enabled);
         assert!(!with_flags("--enable-webhooks=false").enabled);
+    }
+
+    #[test]
+    fn a_certificate_flag_keeps_the_other_settings_made_in_code() {
+        let files = |flags| {
+            over(ServerConfig::new().cert_files("/a/b.crt", "/a/b.key"), flags).cert_paths()
+        };
+        assert_eq!(files("--webhook-cert-name=c.crt"), ["/a/c.crt", "/a/b.key"].map(PathBuf::from));
+        assert_eq!(files("--webhook-cert-path=/c"), ["/c/b.crt", "/c/b.key"].map(PathBuf::from));
+
+        let made =
+            |secret| SelfManaged::in_secret(secret).namespace("n").configuration("c").host("h");
+        let config = ServerConfig::new().self_managed(made("old"));
+        let config = over(config, "--webhook-cert-secret=new --webhook-service=s");
+        assert_eq!(
+            format!("{:?}", config.self_managed_settings()),
+            format!("{:?}", Some(made("new").service("s")))
+        );
     }
 }

@@ -29,7 +29,7 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a peer gets to take note that the connection is closing.
 const LINGER: Duration = Duration::from_secs(2);
-const MAX_HEAD_BYTES: u32 = 1 << 20;
+const MAX_HEAD_BYTES: u32 = 64 << 10;
 
 pub(super) async fn serve(
     stream: TcpStream,
@@ -217,7 +217,7 @@ mod tests {
     use tokio::time::sleep;
 
     use super::*;
-    use crate::serve::{read_body, text};
+    use crate::serve::{BodyBudget, read_body, text};
 
     /// A connection to a handler that takes a minute over `/slow` and echoes bodies under 100 bytes.
     fn connect(stop: &CancellationToken) -> DuplexStream {
@@ -226,7 +226,7 @@ mod tests {
                 if request.uri() == "/slow" {
                     sleep(Duration::from_secs(60)).await;
                 }
-                match read_body(request.into_body(), 100).await {
+                match read_body(request.into_body(), 100, &BodyBudget::new(0)).await {
                     Ok(body) => text(StatusCode::OK, body),
                     Err(error) => text(error.status(), error.to_string()),
                 }

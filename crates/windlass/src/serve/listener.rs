@@ -18,6 +18,9 @@ use super::{Request, Response, Tls};
 /// The API server waits no longer than this for any webhook.
 const DRAIN_LIMIT: Duration = Duration::from_secs(30);
 
+/// Further connections wait in the kernel's queue. This bounds the memory for heads and bodies.
+const MAX_CONNECTIONS: usize = 1024;
+
 /// A bound port. Connections queue up until [`serve`](Self::serve) is called.
 pub(crate) struct Listener {
     socket: std::net::TcpListener,
@@ -72,7 +75,7 @@ impl Listener {
                 () = stop.cancelled() => break,
                 never = &mut reloading => match never {},
                 Some(_) = connections.join_next() => {}
-                accepted = socket.accept() => match accepted {
+                accepted = socket.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                     Ok((stream, _)) => {
                         let (handler, stop) = (handler.clone(), stop.child_token());
                         connections.spawn(connection::serve(stream, tls.clone(), handler, stop));

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use http::header::{CONTENT_TYPE, HeaderValue, X_CONTENT_TYPE_OPTIONS};
 
-pub(crate) use body::{BodyError, read_body};
+pub(crate) use body::{BodyBudget, BodyError, read_body};
 pub(crate) use listener::Listener;
 pub(crate) use tls::{Pem, Tls};
 

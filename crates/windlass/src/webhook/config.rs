@@ -55,7 +55,24 @@ impl ServerConfig {
         Self::default()
     }
 
-    pub(crate) fn default_cert_dir() -> PathBuf {
+    /// The certificate's file and the key's, or the default ones if it does not come from files.
+    pub(crate) fn cert_paths(&self) -> [PathBuf; 2] {
+        match &self.certificate {
+            Certificate::Given { certificate: Pem::File(certificate), key: Pem::File(key) } => {
+                [certificate.clone(), key.clone()]
+            }
+            _ => Self::default().cert_paths(),
+        }
+    }
+
+    pub(crate) fn self_managed_settings(&self) -> Option<&SelfManaged> {
+        match &self.certificate {
+            Certificate::SelfManaged(settings) => Some(settings),
+            Certificate::Given { .. } => None,
+        }
+    }
+
+    fn default_cert_dir() -> PathBuf {
         std::env::temp_dir().join("k8s-webhook-server").join("serving-certs")
     }
 

@@ -16,8 +16,11 @@ use super::config::{Certificate, cannot_serve};
 use super::routes::Routes;
 use super::{Denial, Destination, Endpoint, Registration, SelfManaged, ServerConfig};
 use crate::health::{Health, Readiness};
-use crate::serve::{self, BodyError, Listener, Tls};
+use crate::serve::{self, BodyBudget, BodyError, Listener, Tls};
 use crate::{Client, Metrics, Result};
+
+/// What all large request bodies may hold at once. Converting one takes about three times its size.
+const BODY_BUDGET: usize = 128 << 20;
 
 /// Serves webhooks over TLS. Clones are the same server.
 ///
@@ -45,6 +48,7 @@ struct Shared {
     config: ServerConfig,
     client: Client,
     routes: Routes,
+    bodies: BodyBudget,
     has_routes: CancellationToken,
     /// The bound address, for as long as the server is ready.
     ready: watch::Sender<Option<SocketAddr>>,
@@ -58,6 +62,7 @@ impl Server {
             name: name.to_owned(),
             config,
             routes: Routes::new(client.cache().services().metrics.clone(), client.clone()),
+            bodies: BodyBudget::new(BODY_BUDGET),
             has_routes: CancellationToken::new(),
             client: client.clone(),
             ready: watch::Sender::new(None),
@@ -99,10 +104,7 @@ impl Server {
     }
 
     pub(crate) fn self_managed(&self) -> Option<&SelfManaged> {
-        match &self.0.config.certificate {
-            Certificate::SelfManaged(settings) => Some(settings),
-            Certificate::Given { .. } => None,
-        }
+        self.0.config.self_managed_settings()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -174,7 +176,7 @@ impl Server {
         let (has_certificate, drain) = (CancellationToken::new(), CancellationToken::new());
 
         let lifecycle = async {
-            readiness.set_unready("waiting for a certificate");
+            readiness.set_unready("waiting for a trusted certificate");
             let was_ready =
                 stopping.run_until_cancelled(has_certificate.cancelled()).await.is_some();
             if was_ready {
@@ -213,7 +215,8 @@ impl Server {
     async fn answer(self, request: serve::Request, closing: bool) -> serve::Response {
         let (head, body) = request.into_parts();
         let version = head.version;
-        let read = async |limit| serve::read_body(body, limit).await.map_err(unreadable);
+        let read =
+            async |limit| serve::read_body(body, limit, &self.0.bodies).await.map_err(unreadable);
         let mut response = self.0.routes.answer(head, read).await;
         // The API server keeps its connections, so it must be told to find another replica.
         if closing && version == Version::HTTP_11 {

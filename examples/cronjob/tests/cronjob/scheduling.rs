@@ -97,3 +97,13 @@ async fn history_keeps_the_newest_of_each_outcome() {
     operator.patch(json!({"spec": {"successfulJobsHistoryLimit": 0}})).await;
     assert_eq!(operator.at(4, 2).await, [3]);
 }
+
+#[tokio::test]
+async fn a_job_that_the_server_refuses_shows_in_the_status() {
+    let operator = Operator::start().await;
+    operator.create("a", json!({"jobTemplate": {}})).await.unwrap();
+    operator.set_clock(0, 0);
+    operator.patch(json!({"spec": {"startingDeadlineSeconds": 60}})).await;
+    let reason = async || operator.status().await.conditions[0].reason.clone();
+    eventually(reason).is("JobRefused").await;
+}

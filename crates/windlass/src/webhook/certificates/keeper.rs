@@ -1,5 +1,6 @@
 //! Keeps the Secret, the listener and the targets in step with the rotation.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -12,12 +13,13 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::SelfManaged;
-use super::rotation::{Rotation, Wanted, poll_interval};
+use super::rotation::{Issue, Rotation, Wanted, poll_interval};
 use super::target::{Target, Trust};
+use crate::health::Readiness;
 use crate::serve::{Pem, Tls};
 use crate::transport::{Request, Transport};
 use crate::webhook::routes::Routes;
-use crate::{Backoff, Client, Error, ErrorKind, Exponential, Gauge, Result};
+use crate::{Backoff, Client, Counter, Error, ErrorKind, Exponential, Gauge, Result};
 
 /// The Secret's entry that counts. The usual three beside it are for other programs to read.
 const STATE: &str = "rotation.json";
@@ -31,9 +33,15 @@ pub(crate) struct Keeper<'a> {
     transport: Transport,
     tls: Tls,
     expiry: Gauge,
-    /// What the listener serves from.
+    failures: Counter,
+    condition: Readiness,
+    /// The Secret's content, as last seen.
     held: Option<Rotation>,
-    /// Whether that has the right names, and an attempt has been made to have it trusted.
+    /// What the listener presents.
+    serving: Option<Issue>,
+    /// The last bundle that was seen in every target.
+    installed: String,
+    /// Whether the listener's certificate has the right names, and the targets trust it.
     usable: bool,
 }
 
@@ -55,8 +63,24 @@ impl<'a> Keeper<'a> {
             "When the self-managed serving certificate expires.",
             &[],
         );
-        let transport = services.transport.clone();
-        Ok(Self { server, settings, transport, tls, expiry, held: None, usable: false })
+        let failures = services.metrics.counter(
+            "windlass_webhook_certificate_errors_total",
+            "Failed attempts to keep the self-managed certificate up to date and trusted.",
+            &[],
+        );
+        Ok(Self {
+            server,
+            settings,
+            transport: services.transport.clone(),
+            tls,
+            expiry,
+            failures,
+            condition: services.health.condition("webhook-certificate"),
+            held: None,
+            serving: None,
+            installed: String::new(),
+            usable: false,
+        })
     }
 
     /// Returns only if the settings rule out ever having a certificate.
@@ -76,6 +100,7 @@ impl<'a> Keeper<'a> {
             }
             let pause = match outcome {
                 Ok(()) => {
+                    self.condition.set_ready();
                     (failures, reported) = (0, None);
                     interval
                 }
@@ -85,6 +110,10 @@ impl<'a> Keeper<'a> {
                 Err(error) => {
                     let lost_a_race = error.is_conflict() || error.is_already_exists();
                     let message = Some(error.to_string());
+                    if !lost_a_race {
+                        self.condition.set_unready(&error);
+                        self.failures.inc();
+                    }
                     if !lost_a_race && message != reported {
                         tracing::warn!(%error, "cannot keep the webhook certificates up to date");
                         reported = message;
@@ -121,27 +150,31 @@ impl<'a> Keeper<'a> {
         let trusted = |bundle: &str| {
             outcome.is_ok() && found.iter().all(|(_, trust)| trust.patch(bundle).is_none())
         };
-        let rotation = self.update_secret(&namespace, &wanted, trusted).await;
+        let present: BTreeSet<_> = found.iter().flat_map(|(_, trust)| trust.bundles()).collect();
+        let rotation =
+            self.update_secret(&namespace, &wanted, &trusted, present.into_iter().collect()).await;
         let secret = format!("Secret {namespace}/{}", self.settings.secret);
         let rotation = rotation.map_err(|error| error.context(&secret))?;
 
-        let (certificate, key) =
-            (rotation.serving.certificate.clone(), rotation.serving.key.clone());
-        self.tls
-            .set_certificate(Pem::Memory(certificate.into()), Pem::Memory(key.into()))
-            .map_err(|error| Error::new(ErrorKind::Config, error).context(&secret))?;
-        self.expiry.set(rotation.serving.expires_at.as_second());
-
         let bundle = BASE64_STANDARD.encode(rotation.bundle());
+        let is_installed = trusted(&bundle);
+        self.present(&rotation).map_err(|error| error.context(&secret))?;
+        if is_installed {
+            self.installed = rotation.bundle();
+        }
+
+        let mut accepted = outcome.is_ok();
         for (target, trust) in &found {
             let Some(patch) = trust.patch(&bundle) else { continue };
-            let patched = self
-                .write(Method::PATCH, target_path(target), "application/json-patch+json", &patch)
-                .await;
-            outcome = outcome
-                .and(patched.map_err(|error| error.context(format!("write the CA into {target}"))));
+            let content_type = "application/json-patch+json";
+            if let Err(error) =
+                self.write(Method::PATCH, target_path(target), content_type, &patch).await
+            {
+                accepted &= trust.bundles().all(|present| rotation.serving.is_trusted_by(&present));
+                outcome = outcome.and(Err(error.context(format!("write the CA into {target}"))));
+            }
         }
-        self.usable = rotation.serving.covers(&wanted.hosts);
+        self.usable = accepted && rotation.serving.covers(&wanted.hosts);
         self.held = Some(rotation);
 
         if !targets.is_empty() && !found.iter().any(|(_, trust)| trust.points_here()) {
@@ -153,12 +186,37 @@ impl<'a> Keeper<'a> {
         outcome
     }
 
+    /// Gives the listener the Secret's certificate. One that a fresh replica made has had no time
+    /// to settle, so a good one stays until the new CA was in place a step ago.
+    fn present(&mut self, rotation: &Rotation) -> Result<()> {
+        let new = &rotation.serving;
+        let is_good = |old: &Issue| {
+            old.expires_at > Timestamp::now() && old.is_trusted_by(&rotation.bundle())
+        };
+        if self
+            .serving
+            .as_ref()
+            .is_some_and(|old| old == new || (is_good(old) && !new.is_trusted_by(&self.installed)))
+        {
+            return Ok(());
+        }
+        let [certificate, key] =
+            [&new.certificate, &new.key].map(|pem| Pem::Memory(pem.clone().into()));
+        self.tls
+            .set_certificate(certificate, key)
+            .map_err(|error| Error::new(ErrorKind::Config, error))?;
+        self.expiry.set(new.expires_at.as_second());
+        self.serving = Some(new.clone());
+        Ok(())
+    }
+
     /// Reads the Secret, takes the step that is due, and returns what the Secret then holds.
     async fn update_secret(
         &self,
         namespace: &str,
         wanted: &Wanted,
         trusted: impl Fn(&str) -> bool,
+        present_cas: String,
     ) -> Result<Rotation> {
         let secrets = format!("/api/v1/namespaces/{}/secrets", escape(namespace));
         let path = format!("{secrets}/{}", escape(&self.settings.secret));
@@ -182,7 +240,9 @@ impl<'a> Keeper<'a> {
             }
             // The Secret was deleted. What is being served stays until its successor is trusted.
             (None, Some(held)) => held.withdrawn(now).advance(wanted, false, now),
-            (None, None) => Rotation::new(wanted, now),
+            (None, None) => {
+                Rotation::new(wanted, now).map(|new| new.inheriting(present_cas, wanted, now))
+            }
         };
         let rotation = rotation.map_err(|error| {
             Error::new(ErrorKind::Config, format!("make a certificate: {error}"))

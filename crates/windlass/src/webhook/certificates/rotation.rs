@@ -87,6 +87,10 @@ impl Issue {
         })
     }
 
+    pub(super) fn is_trusted_by(&self, bundle: &str) -> bool {
+        bundle.contains(&self.ca)
+    }
+
     pub(super) fn covers(&self, hosts: &[String]) -> bool {
         hosts.iter().all(|host| self.hosts.contains(host))
     }
@@ -108,6 +112,11 @@ impl Rotation {
     pub(super) fn new(wanted: &Wanted, now: Timestamp) -> Result<Self, rcgen::Error> {
         let serving = Issue::new(wanted.hosts.clone(), wanted.lifetime, now)?;
         Ok(Self { serving, next: None, next_trusted_since: None, retired: None })
+    }
+
+    /// The same, but for a while also trusting CAs that other replicas may still depend on.
+    pub(super) fn inheriting(self, cas: String, wanted: &Wanted, now: Timestamp) -> Self {
+        Self { retired: (!cas.is_empty()).then(|| (cas, now + wanted.overlap())), ..self }
     }
 
     /// The same, but due to be replaced.

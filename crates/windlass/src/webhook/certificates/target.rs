@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 /// An API group and a plural.
@@ -53,6 +54,15 @@ impl Trust {
 
     pub(super) fn points_here(&self) -> bool {
         !self.bundles.is_empty()
+    }
+
+    /// The PEM that each of those webhooks trusts, ending in a newline unless it is empty.
+    pub(super) fn bundles(&self) -> impl Iterator<Item = String> {
+        self.bundles.iter().map(|(_, bundle)| {
+            let pem = bundle.as_str().and_then(|bundle| BASE64_STANDARD.decode(bundle).ok());
+            let pem = pem.and_then(|pem| String::from_utf8(pem).ok()).unwrap_or_default();
+            pem.lines().flat_map(|line| [line, "\n"]).collect()
+        })
     }
 
     /// The JSON patch that installs a base64 bundle, unless it is there. The patch fails with a

@@ -15,7 +15,7 @@ use crate::webhook::review::{self, Body, Outcome};
 pub(crate) const PATH: &str = "/convert";
 
 /// The API server sends a whole list in one review.
-pub(crate) const MAX_BODY: usize = 256 << 20;
+pub(crate) const MAX_BODY: usize = 96 << 20;
 
 /// A review larger than this would keep other requests waiting for milliseconds.
 const MAX_INLINE: usize = 128 << 10;
