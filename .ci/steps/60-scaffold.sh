@@ -23,8 +23,10 @@ for file in LICENSE README.md; do
 done
 
 # The lock file and the target folder make these builds reuse the workspace's dependencies.
-cargo install --git "file://$repository" --rev "$(git rev-parse HEAD)" --locked --debug \
-  --root "$work" windlass-cli
+# Cargo would also reuse what it installed from an earlier commit, so each gets a profile of its own.
+commit=$(git rev-parse HEAD)
+cargo install --git "file://$repository" --rev "$commit" --locked --debug --root "$work" \
+  --config "profile.dev.package.windlass-wire.codegen-units=$((0x${commit:0:4} + 1))" windlass-cli
 PATH=$work/bin:$PATH
 cd "$work"
 windlass new guestbook
