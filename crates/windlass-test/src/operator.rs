@@ -78,7 +78,7 @@ impl Operator {
             // Before the manager is looked at, since an event passes from one to the other.
             let is_delivering =
                 self.server.as_ref().is_some_and(|it| it.interceptor.is_delivering());
-            let Activity { mut unfinished, reconciles, objects } = Activity::of(&self.manager);
+            let Activity { mut unfinished, reconciles, objects, .. } = Activity::of(&self.manager);
             unfinished.extend(is_delivering.then(|| "a watch has events to deliver".into()));
             // It is idle once it has been found quiet twice, with a catch-up and no reconcile between.
             if unfinished.is_empty() {

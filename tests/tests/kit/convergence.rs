@@ -108,3 +108,27 @@ async fn a_random_value_differs_unless_it_is_ignored() {
     assert!(complaint(draws).await.ends_with("Gadget default/a differs at /status/child"));
     Convergence::of(draws).ignoring("/status/child").check(&with_one_gadget()).await.unwrap();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reconciler_that_gives_up_or_never_runs_does_not_pass() {
+    let gives_up = || gadgets().reconcile(async |_, _| Err("no luck").or_terminal());
+    assert_eq!(complaint(gives_up).await, "it does not converge: default/a fails: no luck");
+
+    let idle = || Controller::for_kind::<ConfigMap>().reconcile(async |_, _| Ok(Action::done()));
+    assert!(complaint(idle).await.contains("trigger no reconcile"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn steps_that_a_timer_drives_are_followed_to_their_end() {
+    let on_a_timer = || {
+        gadgets().filter(Predicate::generation_changed()).reconcile(async |gadget, cx| {
+            let step = |replicas: Option<i32>| Some(replicas.map_or(1, |count| 3.min(count + 1)));
+            cx.client()
+                .edit_status(&gadget, |status| status.replicas = step(status.replicas))
+                .await?;
+            Ok(Action::requeue_after(std::time::Duration::from_secs(5)))
+        })
+    };
+    let end = Convergence::of(on_a_timer).check(&with_one_gadget()).await.unwrap();
+    assert_eq!(end.list::<Gadget>()[0].status.as_ref().unwrap().replicas, Some(3));
+}

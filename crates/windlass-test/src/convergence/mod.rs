@@ -16,7 +16,8 @@ use crate::operator::NAME;
 
 /// Verifies three things that every reconciler must do and that ordinary tests miss:
 ///
-/// 1. From the starting objects it becomes [idle](crate::Operator::idle).
+/// 1. From the starting objects it becomes [idle](crate::Operator::idle) with no key failing.
+///    Requeues of up to a minute are followed for as long as they change something.
 /// 2. Started again, it changes nothing.
 /// 3. It reaches the same end if it crashes right after any one of its writes, or if any one fails.
 ///
@@ -71,7 +72,13 @@ impl<'a> Convergence<'a> {
     /// With the first of the three that does not hold, and the write that shows it.
     pub async fn check(&self, start: &MemoryServer) -> Result<MemoryServer> {
         let end = start.fork();
-        let writes = self.run(&end).await.doing("it does not converge")?.writes;
+        let run::Record { writes, reconciles, .. } =
+            self.run(&end).await.doing("it does not converge")?;
+        if reconciles == 0 {
+            return Err(Error::new(
+                "the starting objects trigger no reconcile, so there is nothing to check",
+            ));
+        }
         let first_ended = SystemTime::now();
         self.check_second_pass(&end).await?;
 

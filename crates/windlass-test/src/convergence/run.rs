@@ -1,17 +1,23 @@
 //! One life of an operator, from its start until it is idle or has crashed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+use windlass::test_hooks::Activity;
 use windlass::{Config, Manager};
 
-use crate::MemoryServer;
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
 use crate::intercept::{Body, LoggedRequest, whole_body};
 use crate::operator::work_requests;
 use crate::status::Status;
+use crate::{MemoryServer, Operator};
+
+/// A later run counts as upkeep, and not as a step on the way.
+const LONGEST_REQUEUE: Duration = Duration::from_secs(60);
+const MOST_REQUEUES: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Interruption {
@@ -24,6 +30,9 @@ pub(super) enum Interruption {
 #[derive(Clone, Default)]
 pub(super) struct Record {
     pub(super) writes: usize,
+    pub(super) reconciles: u64,
+    /// How many of the writes changed anything.
+    changes: usize,
     pub(super) first_change: Option<String>,
     pub(super) interrupted: Option<String>,
 }
@@ -62,7 +71,28 @@ impl Run {
         });
         let operator =
             self.server.start(build(Config::from_service(service)).doing("set up a manager")?);
-        self.crashed.run_until_cancelled(operator.try_idle()).await.unwrap_or(Ok(()))
+        self.crashed.run_until_cancelled(self.settle(&operator)).await.unwrap_or(Ok(()))
+    }
+
+    /// A reconciler may take one step a run and ask to be called again for the next.
+    async fn settle(&self, operator: &Operator) -> Result<()> {
+        let mut changes_before_requeue = None;
+        for _ in 0..MOST_REQUEUES {
+            operator.try_idle().await?;
+            let activity = Activity::of(operator.manager());
+            if let Some(failure) = activity.failures.first() {
+                return Err(Error::new(failure));
+            }
+            self.record.lock().reconciles = activity.reconciles;
+            let changes = Some(self.record().changes);
+            let soon = activity.requeues.into_iter().filter(|wait| *wait <= LONGEST_REQUEUE).max();
+            match soon.filter(|_| changes != changes_before_requeue) {
+                Some(wait) => tokio::time::sleep(wait).await,
+                None => return Ok(()),
+            }
+            changes_before_requeue = changes;
+        }
+        Err(Error::new(format!("it still changes the cluster after {MOST_REQUEUES} requeues")))
     }
 
     /// `None` from the crash on: nothing that the dead process still sends has any effect.
@@ -89,6 +119,7 @@ impl Run {
         }
         let (response, has_changed) = self.server.answer(request.clone());
         if has_changed {
+            record.changes += 1;
             record.first_change.get_or_insert_with(|| request.summary());
         }
         if interruption == Some(Interruption::Crash) {

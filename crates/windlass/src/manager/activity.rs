@@ -1,9 +1,11 @@
 //! What a manager still has to do, for tests that wait until it is idle.
 
+use std::time::Duration;
+
 use super::Manager;
 
 /// A manager's work at one moment.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Activity {
     /// Each thing that keeps it from being idle, in words.
     pub unfinished: Vec<String>,
@@ -11,12 +13,16 @@ pub struct Activity {
     pub reconciles: u64,
     /// How many objects it caches.
     pub objects: usize,
+    /// Each key whose last reconcile failed, with its error.
+    pub failures: Vec<String>,
+    /// How long until each run that was asked for with `requeue_after`.
+    pub requeues: Vec<Duration>,
 }
 
 impl Activity {
     /// Looks at `manager`. Events that have not reached its cache yet do not show.
     pub fn of(manager: &Manager) -> Self {
-        let mut activity = Self { unfinished: Vec::new(), reconciles: 0, objects: 0 };
+        let mut activity = Self::default();
         let mut note = |what: String| activity.unfinished.push(what);
         if !manager.0.elected.is_cancelled() {
             note("the manager has not started to lead".into());
@@ -30,6 +36,13 @@ impl Activity {
         for controller in manager.0.controllers.probes().iter().map(|probe| probe.report()) {
             let (name, queue) = (controller.name, controller.queue);
             activity.reconciles += controller.reconciles;
+            let failures = queue.failing_keys.into_iter();
+            let failures =
+                failures.map(|key| format!("{} fails: {}", key.key, key.error.unwrap_or_default()));
+            let failures = Vec::from_iter(failures);
+            activity.failures.extend_from_slice(&failures);
+            let requeues = queue.waiting_keys.iter().filter_map(|key| key.next_attempt_seconds);
+            activity.requeues.extend(requeues.map(Duration::from_secs_f64));
             if !controller.started {
                 note(format!("the controller {name} has not started"));
             } else if queue.mapping {
@@ -39,9 +52,7 @@ impl Activity {
                 for key in queue.running_keys {
                     note(format!("{} is being reconciled", key.key));
                 }
-                for key in queue.failing_keys {
-                    note(format!("{} fails: {}", key.key, key.error.unwrap_or_default()));
-                }
+                failures.into_iter().for_each(&mut note);
             }
         }
         activity
