@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -220,4 +221,73 @@ fn a_declaration_that_needs_the_whole_kind_is_refused() {
     }
     let long = Manager::builder("x".repeat(64)).sharded(true).build().unwrap_err();
     assert!(long.to_string().contains("at most 63 characters"), "{long}");
+}
+
+#[tokio::test]
+async fn a_replica_whose_controller_cannot_start_takes_no_keys() {
+    let (stage, seen) = (Stage::new().await, Seen::default());
+    let (old, proxy) = (replica(&stage).build().unwrap(), stage.plane.proxy().await);
+    old.add(Controller::for_kind::<ConfigMap>().reconciler(seen.names())).unwrap();
+    let _running = run(&old);
+    settle(&[&old]).await;
+
+    let forbidden = proxy.on(Requests::all().of::<ConfigMap>()).fail(403);
+    let new = replica(&stage).config(proxy.config()).build().unwrap();
+    new.add(Controller::for_kind::<ConfigMap>().reconciler(seen.names())).unwrap();
+    let _joining = run(&new);
+    // It has looked at the other replicas often enough to have joined them.
+    eventually(async || proxy.log().count(Requests::list::<Lease>()) > 5).is(true).await;
+    assert_eq!(status(&old).await["shard"]["share"], 1.0);
+
+    drop(forbidden);
+    settle(&[&old, &new]).await;
+}
+
+#[tokio::test]
+async fn a_deletion_that_fails_at_first_is_finished_before_its_key_moves() {
+    let (stage, seen) = (Stage::new().await, Seen::default());
+    let [old, new] = [(); 2].map(|()| replica(&stage).build().unwrap());
+    let (cured, succeeding) = (Arc::new(Semaphore::new(0)), seen.clone());
+    let gate = cured.clone();
+    let controller = Controller::for_kind::<ConfigMap>().backoff(|_| Duration::from_millis(1900));
+    old.add(controller.reconciler(move |key: Key, cx: Context| {
+        let (seen, cured) = (succeeding.clone(), gate.available_permits() > 0);
+        async move {
+            if cx.client().get::<ConfigMap>(&key).await?.is_none() {
+                cured.then(|| seen.push(format!("{} is gone", key.name()))).ok_or("not yet")?;
+            }
+            Ok(Action::done())
+        }
+    }))
+    .unwrap();
+    let _running = run(&old);
+    settle(&[&old]).await;
+    let maps = create_maps(&stage).await;
+    join_all(maps.iter().map(|map| stage.client.delete(map))).await;
+    eventually(async || status(&old).await["controllers"][0]["queue"]["failing"].clone())
+        .is(KEYS)
+        .await;
+
+    let _joining = run(&new);
+    eventually(async || status(&old).await["shard"]["share"] != 1.0).is(true).await;
+    cured.add_permits(1);
+    expect_each(&seen, &maps, " is gone").await;
+}
+
+#[tokio::test]
+async fn a_deletion_that_a_lagging_heir_had_not_seen_reaches_it() {
+    let (stage, seen) = (Stage::new().await, Seen::default());
+    let (maps, proxy) = (create_maps(&stage).await, stage.plane.proxy().await);
+    let [leaving, heir] = [stage.plane.config(), proxy.config()]
+        .map(|config| replica(&stage).config(config).build().unwrap());
+    heir.add(witness(&seen, &Arc::new(Semaphore::new(1)))).unwrap();
+    let _running = [run(&leaving), run(&heir)];
+    settle(&[&leaving, &heir]).await;
+
+    let watches = proxy.on(Requests::watch::<ConfigMap>()).hold();
+    join_all(maps.iter().map(|map| stage.client.delete(map))).await;
+    leaving.stop();
+    settle(&[&heir]).await;
+    drop(watches);
+    expect_each(&seen, &maps, " is gone").await;
 }

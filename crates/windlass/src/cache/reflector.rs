@@ -16,7 +16,7 @@ use super::partition::Partition;
 use super::shard::Sieve;
 use super::store::ListStart;
 use super::table::Table;
-use super::{Form, Record, Version};
+use super::{Delta, Form, Origin, Record, Version};
 use crate::transport::{Request, Response, status_error};
 use crate::{Backoff, Error, ErrorKind, Exponential, Result};
 
@@ -42,6 +42,8 @@ pub(super) async fn run(informer: Arc<Informer>, partition: Arc<Partition>) {
         packer: Packer::default(),
         resume_from: None,
         history_checked: None,
+        interrupted_at: None,
+        listed_ahead: None,
     };
     tokio::join!(reflector.run(), tidy(&informer, &partition));
 }
@@ -71,6 +73,11 @@ struct Reflector<'a> {
     resume_from: Option<String>,
     /// When the server was last seen to be at or past `resume_from`; `None` after a fault.
     history_checked: Option<Instant>,
+    /// Where the watch of a kind that follows the shard was given up for a list. The list cannot
+    /// show the deletion of an object that another replica stored, so the watch goes on from here.
+    interrupted_at: Option<String>,
+    /// The version of that list. Of the events up to it, only deletions are news.
+    listed_ahead: Option<Version>,
 }
 
 /// An open watch.
@@ -118,7 +125,9 @@ impl<'a> Reflector<'a> {
             let end = tokio::select! {
                 end = attempt => end,
                 _ = relists.changed() => {
-                    (self.resume_from, pause) = (None, Duration::ZERO);
+                    let position = self.resume_from.take().filter(|_| self.informer.follows_shard());
+                    self.interrupted_at = self.interrupted_at.take().or(position);
+                    pause = Duration::ZERO;
                     continue;
                 }
             };
@@ -191,6 +200,10 @@ impl<'a> Reflector<'a> {
         }?;
         let checked = self.informer.check_watch_cache(self.partition).await;
         checked.inspect_err(|_| self.resume_from = None)?;
+        let listed = Version::new(&version);
+        let earlier = self.interrupted_at.take().filter(|earlier| Version::new(earlier) < listed);
+        self.listed_ahead = earlier.as_ref().map(|_| listed);
+        let version = self.resume_from.insert(earlier.unwrap_or(version)).clone();
         self.watch(Some(&version)).await
     }
 
@@ -314,7 +327,7 @@ impl<'a> Reflector<'a> {
             deltas
         });
         self.informer.announce();
-        self.resume_from = Some(version.to_owned());
+        (self.resume_from, self.listed_ahead) = (Some(version.to_owned()), None);
         self.history_checked = Some(Instant::now());
     }
 
@@ -352,7 +365,16 @@ impl<'a> Reflector<'a> {
                     let packer = (!deleted).then_some(&mut self.packer);
                     let record =
                         ingest.record_at(event.object, packer, |at| at.clone_into(resume_from))?;
-                    self.informer.apply(self.partition, |state| state.observe(record, deleted));
+                    if !self.listed_ahead.is_some_and(|listed| record.version <= listed) {
+                        self.informer.apply(self.partition, |state| state.observe(record, deleted));
+                    } else if deleted {
+                        let delta = Delta {
+                            old: Some(Arc::new(record)),
+                            new: None,
+                            origin: Origin::Relist,
+                        };
+                        self.informer.apply(self.partition, |_| [delta].into());
+                    }
                 }
             }
         }
@@ -370,6 +392,7 @@ impl Drop for Reflector<'_> {
         let mut state = self.partition.state.write();
         (state.synced, state.listing, state.watching) = (None, false, false);
         state.problem = Some(Error::new(ErrorKind::Other, "the cache has stopped"));
+        state.recoveries = None;
         drop(state);
         self.informer.announce();
     }

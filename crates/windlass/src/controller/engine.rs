@@ -53,6 +53,8 @@ pub(crate) struct Placement {
     pub(crate) cluster: Option<SmolStr>,
     /// This replica's part of the keys, if they are divided.
     pub(crate) share: Option<Arc<Share>>,
+    /// The replica asks for no share while this is held.
+    pub(crate) awaited: Option<Arc<()>>,
 }
 
 /// The rest of it.
@@ -216,12 +218,14 @@ struct Engine<R> {
 
 impl<R: Request> Engine<R> {
     async fn run(self, stop: CancellationToken) {
-        let Self { settings, sources, primary, reconciler, queue, client, events, probe } = self;
+        let Self { mut settings, sources, primary, reconciler, queue, client, events, probe } =
+            self;
         let informers = sources.iter().filter_map(|source| source.informer.as_deref().cloned());
         let synced = wait_for_caches(primary.as_deref(), informers.collect());
         if stop.run_until_cancelled(synced).await.is_none() {
             return;
         }
+        drop(settings.placement.awaited.take());
 
         let plug = Plug {
             queue: queue.clone(),

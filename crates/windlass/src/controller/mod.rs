@@ -143,7 +143,7 @@ impl Controller {
     }
 
     /// Refuses a watch that would miss changes, since its kind follows the shard.
-    fn check_shard(&self, cache: &Cache) -> Result<()> {
+    pub(crate) fn check_shard(&self, cache: &Cache) -> Result<()> {
         let primary = self.settings.primary.as_ref().and_then(|view| view.endpoint.as_ref());
         self.watches.iter().try_for_each(|watch| match watch {
             (_, Leads::WhereverSet(check)) => check(cache),

@@ -108,6 +108,7 @@ impl Manager {
             return Err(super::controllers::name_taken(&name));
         }
         let members = self.0.clusters.0.borrow().clone();
+        members.values().try_for_each(|member| sample.check_shard(member.cluster.cache()))?;
         for (cluster_name, member) in &members {
             self.0.add_controller(make(), Some((cluster_name, &member.cluster)))?;
         }
@@ -129,12 +130,17 @@ impl Shared {
         cache.check()?;
         let metrics = self.cluster.metrics().of_cluster(name);
         let cluster = Cluster::assemble(&self.name, config, cache, metrics, Health::default())?;
+        // Whatever can be refused is refused before anything has been added.
+        let controllers = Vec::from_iter(factories.iter().map(|factory| (factory.make)()));
+        let fits =
+            controllers.iter().try_for_each(|controller| controller.check_shard(cluster.cache()));
+        fits.inspect_err(|_| cluster.metrics().close())?;
         let member = Member { cluster, problem: None, recoveries: 0, removed: Arc::default() };
 
         self.clusters.0.send_modify(|members| _ = members.insert(name.into(), member.clone()));
         self.spawn(self.cluster_task(name, member.clone()))?;
         let place = Some((name, &member.cluster));
-        factories.iter().try_for_each(|factory| self.add_controller((factory.make)(), place))
+        controllers.into_iter().try_for_each(|controller| self.add_controller(controller, place))
     }
 
     fn cluster_task(&self, name: &str, member: Member) -> Task {

@@ -82,6 +82,10 @@ impl Shared {
             clusters: self.clusters.clone(),
             cluster: cluster_name.map(Into::into),
             share: sharding.as_ref().map(|sharding| sharding.share.clone()),
+            awaited: sharding
+                .as_ref()
+                .filter(|_| further.is_none())
+                .and_then(|s| s.first_controllers.lock().clone()),
         };
         let bound = controller.placed(placement).bind(cluster, client)?;
         let entry = Arc::new(Entry {

@@ -10,6 +10,7 @@ mod tests;
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -22,6 +23,9 @@ use schedule::{Place, Schedule};
 use super::gate::Gate;
 use super::outcome::Next;
 use super::{Priority, Request};
+
+/// A key that is debounced or backing off counts as ready if it waits no longer than this.
+const NEARLY_READY: Duration = Duration::from_secs(2);
 
 /// A [`Schedule`] that sources add to and workers wait on. Clones share it.
 pub(super) struct Queue<R>(Arc<Shared<R>>);
@@ -113,10 +117,16 @@ impl<R: Request> Queue<R> {
     /// The keys that a worker has, and those that one will take next.
     pub(super) fn running_and_ready(&self) -> (Vec<R>, Vec<R>) {
         let (state, mut running, mut ready) = (self.0.state.lock(), Vec::new(), Vec::new());
+        let soon = Instant::now() + NEARLY_READY;
         for (request, entry) in &state.schedule.entries {
             match entry.place {
                 Place::Running { .. } => running.push(request.clone()),
                 Place::Ready if !state.closed => ready.push(request.clone()),
+                Place::Waiting { until }
+                    if !state.closed && until <= soon && entry.is_persevering() =>
+                {
+                    ready.push(request.clone());
+                }
                 _ => {}
             }
         }

@@ -300,6 +300,12 @@ impl<R: Request> Schedule<R> {
 }
 
 impl Entry {
+    /// Whether it still has a trigger to serve, and has not failed at that too often to hope.
+    pub(super) fn is_persevering(&self) -> bool {
+        const HOPELESS_AFTER: u32 = 10;
+        !self.is_resting() && self.history.as_ref().is_none_or(|h| h.failures < HOPELESS_AFTER)
+    }
+
     /// Whether nothing is left to do, but for a run that the reconciler asked to have later.
     pub(super) fn is_resting(&self) -> bool {
         let asked =

@@ -15,6 +15,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::sync::{Notify, watch};
 use tokio::time::{timeout, timeout_at};
@@ -45,6 +46,9 @@ pub(super) struct Sharding {
     pub(super) share: Arc<Share>,
     standing: watch::Sender<Standing>,
     wake: Notify,
+    /// Taken when the replica starts. Each controller that was added before holds a clone until
+    /// its caches have synced.
+    pub(super) first_controllers: Mutex<Option<Arc<()>>>,
 }
 
 /// This replica's share, for the status page.
@@ -72,6 +76,7 @@ impl Sharding {
             share: Arc::new(Share::new(election.timing.lease_duration * DELETIONS_KEPT)),
             standing: watch::Sender::default(),
             wake: Notify::new(),
+            first_controllers: Mutex::new(Some(Arc::default())),
         });
 
         let (metrics, weak) = (cluster.metrics(), Arc::downgrade(&sharding));
@@ -138,6 +143,7 @@ impl Sharding {
         let span = tracing::info_span!("shard", lease = format!("{namespace}/{}", self.lease_name));
         let (this, readiness) = (self.clone(), cluster.health().condition("shard"));
         readiness.set_ready();
+        let unstarted = self.first_controllers.lock().take().unwrap_or_default();
         on_own_thread("shard", span, async move || {
             let delegate = Delegate {
                 store: &store,
@@ -148,7 +154,9 @@ impl Sharding {
             let publish = |standing| this.announce(standing, &readiness);
             let intent = Cell::new(Intent::Abstain);
             let current_intent = || {
-                intent.set(this.intent(&stop).unwrap_or(intent.get()));
+                intent.set(
+                    this.intent(&stop, Arc::strong_count(&unstarted) == 1).unwrap_or(intent.get()),
+                );
                 intent.get()
             };
             delegate.run(member, current_intent, publish).await;
@@ -157,12 +165,16 @@ impl Sharding {
 
     /// A leader that is not sharded works on every key, as happens while `--sharded` is rolled out.
     /// Between leaders there is no news.
-    fn intent(&self, stop: &CancellationToken) -> Option<Intent> {
+    ///
+    /// A replica with a controller that cannot start would stall its keys, so it leaves them to the
+    /// others. The leader works all the same, or one missing CRD could stop every controller.
+    fn intent(&self, stop: &CancellationToken, started: bool) -> Option<Intent> {
         if stop.is_cancelled() {
             return Some(Intent::Leave);
         }
-        let sharded = self.election.holder()?.ends_with(IDENTITY_SUFFIX);
-        Some(if sharded { Intent::Work } else { Intent::Abstain })
+        let leader = self.election.holder()?;
+        let able = started || leader == self.election.identity;
+        Some(if able && leader.ends_with(IDENTITY_SUFFIX) { Intent::Work } else { Intent::Abstain })
     }
 
     fn announce(&self, now: Standing, readiness: &Readiness) {
