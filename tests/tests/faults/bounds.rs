@@ -58,7 +58,7 @@ async fn a_missing_right_is_named_and_its_grant_is_noticed() {
     let operator = Operator::start(plane, &user, &namespace, &[]).await;
     let words = ["cannot list resource", "pods", &namespace];
     within(5, "a missing right is named", async || operator.assert_names(&words).await).await;
-    let refusals = || operator.proxy.log().count(Requests::list::<Pod>());
+    let refusals = || operator.proxy.log().count(Requests::watch::<Pod>());
     eventually(async || refusals() >= FAILURES_TO_THE_CAP).await;
 
     grant_pods(&admin, &namespace).await;

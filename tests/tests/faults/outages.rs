@@ -101,7 +101,7 @@ async fn an_etcd_that_was_restored_or_wiped_is_followed() {
 
 /// Such a server feeds its watches from a cache that still holds the lost history.
 #[tokio::test]
-#[ignore = "needs a control plane of its own"]
+#[ignore = "needs a control plane of its own, and etcd 3.4, with which lists bypass that cache"]
 async fn a_server_that_ran_on_through_a_restore_is_named_and_polled() {
     let scene = Scene::new().await;
     let Scene { operator, plane, .. } = &scene;
@@ -133,7 +133,7 @@ async fn a_crd_may_be_absent_arrive_go_and_return() {
         eventually(async || operator.audit()["widgets"]["told"].clone()).is(json!({})).await;
         operator.proxy.take_log();
         let misses = || operator.proxy.log().count(Requests::watch::<Widget>());
-        eventually(async || misses() >= FAILURES_TO_THE_CAP / 2).await;
+        eventually(async || misses() >= FAILURES_TO_THE_CAP).await;
 
         plane.install_crd::<Widget>().await;
         admin.create(&widget("web", 2)).await.unwrap();

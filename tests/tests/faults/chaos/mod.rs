@@ -31,6 +31,8 @@ async fn the_cluster_converges_with_no_surplus_and_nothing_leaks() {
     // A leader exits when it loses its Lease, so the one that has to live on holds no election.
     let mut teams = [Team::electing(&plane, 2).await, Team::alone(&plane).await];
     let (mut faults, mut usage) = (Faults::default(), Usage::default());
+    // Once it has reconciled a Widget, all its tasks have started.
+    teams[1].edit(random.fork()).await;
     eventually(async || teams[1].assert_at_rest().await).await;
     let at_first = teams[1].operators[0].audit();
 

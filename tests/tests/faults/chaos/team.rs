@@ -74,7 +74,7 @@ impl Team {
     /// Half of the Widgets never shrink, so that no skipped step could hide a surplus of theirs.
     pub(super) async fn edit(&mut self, mut random: Rng) {
         let number = random.u32(..WIDGETS);
-        let (name, shrinks) = (format!("w{number}"), number % 2 == 0);
+        let (name, shrinks) = (format!("w{number}"), number.is_multiple_of(2));
         let Some(before) = self.user.get::<Widget>(&name).await.unwrap() else {
             let created = self.user.create(&widget(&name, random.u32(..4))).await.unwrap();
             return self.call_for(created.metadata.uid.as_deref(), created.spec.replicas);
