@@ -163,7 +163,9 @@ impl<'a> Stock<'a> {
     async fn trigger_all(&self) -> Result<()> {
         let maps = Api::<ConfigMap>::namespaced(self.arena.plane.kube_client(), &self.namespace);
         let data = json!({"wave": fastrand::u64(..).to_string()});
-        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": data});
+        let metadata = json!({"name": "wave"});
+        let map =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
         maps.patch("wave", &PatchParams::apply("bench"), &Patch::Apply(map)).await?;
         Ok(())
     }
