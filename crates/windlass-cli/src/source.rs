@@ -45,6 +45,10 @@ impl Choice {
                 url.contains("://"),
                 "{url:?} is no URL: start it with https://, ssh:// or file://"
             );
+            ensure!(
+                url.contains('#') || !url.contains('?'),
+                "{url:?} names a branch or a tag with `?`: write it as URL#NAME"
+            );
             return Ok(Source::git(&url));
         }
         if let Some(folder) = self.windlass_path {

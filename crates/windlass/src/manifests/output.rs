@@ -87,39 +87,33 @@ pub(super) fn yaml(documents: &[Value]) -> Result<String> {
 
 /// Replaces what an earlier run wrote, which its first line tells, and touches no other file.
 fn save(operator: &str, files: &Files, folder: &Path) -> io::Result<()> {
-    let header = format!("# Written by `{operator} manifests`, whose next run undoes any edit.");
-    let is_ours = |path: &Path| {
-        let text = fs::read_to_string(path).unwrap_or_default();
-        text.lines().next().is_some_and(|line| line.ends_with(&header))
+    // It names the file, so that a copy under another name is the user's.
+    let header = |path: &str| {
+        format!("# Written by `{operator} manifests`, whose next run undoes any edit of {path}.")
     };
-    if let Some(path) =
-        files.keys().find(|it| folder.join(it).exists() && !is_ours(&folder.join(it)))
-    {
+    let is_ours = |path: &str| {
+        let text = fs::read_to_string(folder.join(path)).unwrap_or_default();
+        text.lines().next().is_some_and(|line| line.ends_with(&header(path)))
+    };
+    if let Some(path) = files.keys().find(|it| folder.join(it).exists() && !is_ours(it)) {
         let problem =
             format!("{path} was not written by this command: move it, or use another folder");
         return Err(io::Error::other(problem));
     }
     for (path, text) in files {
-        let path = folder.join(path);
-        fs::create_dir_all(path.parent().unwrap_or(folder))?;
-        fs::write(path, format!("{header}\n{text}"))?;
+        let file = folder.join(path);
+        fs::create_dir_all(file.parent().unwrap_or(folder))?;
+        fs::write(file, format!("{}\n{text}", header(path)))?;
     }
     // Helm would go on installing a template that is no longer wanted.
     for prefix in FOLDERS.into_iter().filter(|prefix| folder.join(prefix).is_dir()) {
         for entry in folder.join(prefix).read_dir()? {
             let entry = entry?;
             let path = format!("{prefix}{}", entry.file_name().display());
-            let is_part = path.ends_with(".yaml") && could_write(&path);
-            if is_part && !files.contains_key(&path) && is_ours(&entry.path()) {
+            if !files.contains_key(&path) && is_ours(&path) {
                 fs::remove_file(entry.path())?;
             }
         }
     }
     Ok(())
-}
-
-/// Whether some options would give a file of this path. A copy under another name is the user's.
-fn could_write(path: &str) -> bool {
-    let optional = ["guard.yaml", "monitoring.yaml", "namespace.yaml", "webhooks.yaml"];
-    path.starts_with("crds/") || optional.contains(&path.trim_start_matches("templates/"))
 }
