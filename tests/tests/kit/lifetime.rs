@@ -9,6 +9,7 @@ use std::process::Stdio;
 use std::{env, fs};
 
 use tokio::process::Command;
+use tokio::signal::unix;
 use windlass_test::{ControlPlane, eventually};
 
 const CHILD: &str = "KIT_CHILD";
@@ -39,8 +40,12 @@ fn entries(folder: &Path) -> Vec<String> {
 #[tokio::test]
 async fn ctrl_c_and_sigkill_leave_nothing() {
     if env::var_os(CHILD).is_some() {
-        ControlPlane::shared().await;
-        return;
+        // A test run in a shell's background inherits an ignored SIGINT. This restores its effect.
+        let mut interrupt = unix::signal(unix::SignalKind::interrupt()).unwrap();
+        tokio::select! {
+            _ = ControlPlane::shared() => return,
+            _ = interrupt.recv() => std::process::exit(130),
+        }
     }
     for name in ["INT", "KILL"] {
         // An etcd that never gets ready keeps the child waiting, and costs no CPU.
