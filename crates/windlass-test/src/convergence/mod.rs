@@ -33,7 +33,9 @@ use crate::operator::NAME;
 /// #     Controller::for_kind::<Secret>().reconcile(async |_, _| Ok(Action::done()))
 /// # }
 /// # #[tokio::main] async fn main() -> windlass_test::Result<()> {
-/// # let server = MemoryServer::new();
+/// # let (server, mut secret) = (MemoryServer::new(), Secret::default());
+/// # secret.metadata.name = Some("login".into());
+/// # server.add(secret);
 /// Convergence::of(controller).ignoring("/data/password").check(&server).await?;
 /// # Ok(()) }
 /// ```
