@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Pod, PodCondition};
+use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, Pod, PodCondition};
 use windlass::prelude::*;
 
 const START_UP: Duration = Duration::from_millis(400);
@@ -17,8 +17,20 @@ async fn start(pod: Arc<Pod>, cx: Context) -> Outcome {
         tokio::time::sleep(START_UP).await;
         let ready =
             PodCondition { type_: "Ready".into(), status: "True".into(), ..Default::default() };
+        let containers =
+            pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| ContainerStatus {
+                name: container.name.clone(),
+                ready: true,
+                state: Some(ContainerState {
+                    running: Some(Default::default()),
+                    ..Default::default()
+                }),
+                ..Default::default()
+            });
+        let containers = Vec::from_iter(containers);
         let started = cx.client().edit_status(&pod, |status| {
             status.phase = Some("Running".into());
+            status.container_statuses = Some(containers.clone());
             status.conditions = Some(vec![ready.clone()]);
         });
         started.await.ignore_not_found()?;
