@@ -50,7 +50,8 @@ use self::engine::{Blueprint, Settings};
 use self::plug::Leads;
 use crate::cache::View;
 use crate::client::invalid;
-use crate::{Cache, Client, Cluster, Error, LabelSelector, Permission, Result};
+use crate::names::is_label_value;
+use crate::{Cache, Client, Cluster, Error, Permission, Result};
 
 /// A reconciler, together with what triggers it. Add it to a manager to run it.
 ///
@@ -124,7 +125,7 @@ impl Controller {
     /// Refuses what could run in no cluster.
     pub(crate) fn check(&self) -> Result<()> {
         let Settings { name, workers, .. } = &self.settings;
-        let cause = if name.is_empty() || LabelSelector::equals("name", name).is_err() {
+        let cause = if name.is_empty() || !is_label_value(name) {
             format!("the controller name {name:?} is not valid as a label's value")
         } else if *workers == 0 {
             format!("the controller {name} has no workers")

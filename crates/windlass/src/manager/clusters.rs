@@ -8,15 +8,15 @@ use serde::Serialize;
 use tokio::time::sleep;
 
 use super::groups::Task;
-use super::{Group, Manager, Shared, misuse};
+use super::{Group, Manager, Shared};
 use crate::cache::CacheReport;
+use crate::client::invalid;
 use crate::clusters::{Clusters, Member};
 use crate::events::Sender;
 use crate::health::Health;
+use crate::names::is_label_value;
 use crate::transport::Request;
-use crate::{
-    Backoff, CacheConfig, Cluster, Config, Controller, Exponential, LabelSelector, Result,
-};
+use crate::{Backoff, CacheConfig, Cluster, Config, Controller, Exponential, Result};
 
 const PROBE_EVERY: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -120,12 +120,12 @@ impl Manager {
 impl Shared {
     fn add_cluster(&self, name: &str, config: Config, cache: CacheConfig) -> Result<()> {
         let factories = self.factories.lock();
-        if name.is_empty() || LabelSelector::equals("name", name).is_err() {
-            return Err(misuse("its name is not valid as a label's value"));
+        if name.is_empty() || !is_label_value(name) {
+            return Err(invalid("its name is not valid as a label's value"));
         } else if self.clusters.0.borrow().contains_key(name) {
-            return Err(misuse("its name is taken"));
+            return Err(invalid("its name is taken"));
         } else if self.controllers.any(|probe| probe.cluster() == Some(name)) {
-            return Err(misuse("a cluster of this name is still being removed"));
+            return Err(invalid("a cluster of this name is still being removed"));
         }
         cache.check()?;
         let metrics = self.cluster.metrics().of_cluster(name);

@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::groups::Task;
 use super::sharding::Sharding;
-use super::{Group, Manager, Shared, misuse};
+use super::{Group, Manager, Shared};
+use crate::client::invalid;
 use crate::controller::{BoundController, ControllerProbe, Placement};
 use crate::{Cluster, Controller, Error, Result};
 
@@ -118,7 +119,7 @@ impl Shared {
 }
 
 pub(super) fn name_taken(name: &str) -> Error {
-    misuse("its name is taken: give it another with `.name(..)`")
+    invalid("its name is taken: give it another with `.name(..)`")
         .context(format_args!("add controller {name}"))
 }
 

@@ -44,11 +44,12 @@ use self::probes::{Probe, Probes};
 use self::runnable::Work;
 use self::servers::Addresses;
 use self::sharding::Sharding;
+use crate::client::invalid;
 use crate::clusters::Clusters;
 use crate::events::Sender;
 use crate::health::Health;
 use crate::transport::Guard;
-use crate::{Cache, Client, Cluster, Error, ErrorKind, Metrics, Recorder, Result, webhook};
+use crate::{Cache, Client, Cluster, Metrics, Recorder, Result, webhook};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -240,7 +241,7 @@ impl Manager {
             return description.write();
         }
         let groups = self.0.groups.lock().take();
-        let groups = groups.ok_or_else(|| misuse("the manager has been started before"))?;
+        let groups = groups.ok_or_else(|| invalid("the manager has been started before"))?;
         Lifecycle::new(&self.0, groups).run(async { _ = shutdown.await }).await
     }
 
@@ -307,7 +308,7 @@ impl fmt::Debug for Manager {
 impl Shared {
     fn spawn(&self, task: Task) -> Result<()> {
         self.tasks.send(task).map_err(|unsent| {
-            misuse("the manager is stopping").context(format_args!("add {}", unsent.0.name()))
+            invalid("the manager is stopping").context(format_args!("add {}", unsent.0.name()))
         })
     }
 
@@ -319,8 +320,4 @@ impl Shared {
             _ => self.cluster.client().clone(),
         }
     }
-}
-
-fn misuse(problem: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidInput, problem)
 }

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::BoxError;
 use super::servers::{check_path, not_found};
 use crate::Result;
+use crate::client::invalid;
 use crate::health::{Condition, Health};
 use crate::panic::contain_async;
 use crate::serve::{Response, text};
@@ -52,7 +53,7 @@ impl Probes {
         check_path(&liveness)?;
         check_path(&readiness)?;
         if liveness == readiness {
-            return Err(super::misuse(format!("both probes have the path {liveness}")));
+            return Err(invalid(format!("both probes have the path {liveness}")));
         }
         let mut paths = [(liveness, Probe::Liveness), (readiness, Probe::Readiness)];
         paths.sort_by_key(|(path, _)| std::cmp::Reverse(path.len()));

@@ -11,6 +11,7 @@ use super::groups::Task;
 use super::scrape::MetricsEndpoint;
 use super::status::StatusPage;
 use super::{Group, Shared};
+use crate::client::invalid;
 use crate::serve::{Listener, Request, Response, text};
 use crate::{Error, ErrorKind, Result};
 
@@ -101,5 +102,5 @@ pub(super) fn check_path(path: &str) -> Result<()> {
     if path.starts_with('/') && !path.ends_with('/') && path.bytes().all(plain) {
         return Ok(());
     }
-    Err(super::misuse(format!("{path:?} is not a plain path, such as /debug/pools")))
+    Err(invalid(format!("{path:?} is not a plain path, such as /debug/pools")))
 }

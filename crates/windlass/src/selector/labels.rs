@@ -8,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use smol_str::SmolStr;
 
 use super::{excerpt, malformed};
+use crate::names::{is_label_value, is_subdomain};
 use crate::{Error, Result};
 
 /// A set of requirements on labels, all of which must hold. The default matches everything.
@@ -111,21 +112,6 @@ impl Requirement {
         }
         Ok(Self { key: key.into(), test })
     }
-}
-
-fn is_label_value(text: &str) -> bool {
-    text.is_empty() || text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
-}
-
-fn is_subdomain(text: &str) -> bool {
-    let lower = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.len() <= 253 && text.split('.').all(|label| is_word(label, lower, "-"))
-}
-
-fn is_word(text: &str, letter: fn(char) -> bool, inside: &str) -> bool {
-    text.starts_with(letter)
-        && text.ends_with(letter)
-        && text.chars().all(|c| letter(c) || inside.contains(c))
 }
 
 const SYMBOLS: [&str; 9] = ["==", "!=", "=", "!", "(", ")", ",", "<", ">"];

@@ -82,6 +82,15 @@ pub(super) fn decode<T: DeserializeOwned>(json: &str, what: &str) -> Result<T, D
         .map_err(|error| Denial::bad_request(format!("cannot decode the {what}: {error}")))
 }
 
+/// A review that holds a `response`, in the version that was asked in.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Reply<'a, T> {
+    pub(super) api_version: &'a str,
+    pub(super) kind: &'static str,
+    pub(super) response: T,
+}
+
 /// The `apiVersion` to answer with: the caller's, if it is v1 or v1beta1 of `group`.
 pub(super) fn reply_version<'a>(
     asked: Option<&'a str>,

@@ -17,8 +17,9 @@ use parking_lot::Mutex;
 pub(super) use self::process::export_process_metrics;
 
 use self::access::Access;
+use super::Manager;
 use super::servers::{check_path, not_found, unless_read};
-use super::{Manager, misuse};
+use crate::client::invalid;
 use crate::serve::{Request, Response, respond};
 use crate::transport::Transport;
 use crate::{Metrics, Result};
@@ -54,7 +55,7 @@ impl Manager {
     {
         check_path(path)?;
         match self.0.pages.0.lock().entry(path.to_owned()) {
-            Entry::Occupied(_) => Err(misuse(format!("the metrics port already serves {path}"))),
+            Entry::Occupied(_) => Err(invalid(format!("the metrics port already serves {path}"))),
             Entry::Vacant(page) => {
                 page.insert(Arc::new(move |request| {
                     let response = handler(request);

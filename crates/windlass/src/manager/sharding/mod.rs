@@ -28,9 +28,10 @@ use super::election::{Election, Running, on_own_thread, real_now};
 use crate::clusters::Clusters;
 use crate::controller::Share;
 use crate::health::Readiness;
+use crate::names::is_label_value;
 use crate::slot::Slots;
 use crate::transport::Guard;
-use crate::{Cache, Cluster, Error, ErrorKind, LabelSelector, Result};
+use crate::{Cache, Cluster, Error, ErrorKind, Result};
 
 /// Ends the identity under which a sharded replica stands for election.
 pub(super) const IDENTITY_SUFFIX: &str = "_sharded";
@@ -64,7 +65,7 @@ impl Sharding {
     /// Takes its names, namespace and pace from `election`. From now on `cache` follows the shard.
     pub(super) fn new(election: &Arc<Election>, cluster: &Cluster) -> Result<Arc<Self>> {
         let group = &election.lease_name;
-        if LabelSelector::equals("group", group).is_err() {
+        if !is_label_value(group) {
             let cause =
                 format!("the Lease's name {group:?} must fit a label: at most 63 characters");
             return Err(Error::new(ErrorKind::Config, cause).context("set up sharding"));

@@ -57,14 +57,6 @@ struct Review {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Reply<'a> {
-    api_version: &'a str,
-    kind: &'static str,
-    response: Answer<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
 struct Answer<'a> {
     uid: &'a str,
     allowed: bool,
@@ -260,5 +252,5 @@ fn reply(
         warnings: notes.warnings,
         audit_annotations: notes.audit_annotations,
     };
-    (review::reply(&Reply { api_version, kind: "AdmissionReview", response }), outcome)
+    (review::reply(&review::Reply { api_version, kind: "AdmissionReview", response }), outcome)
 }

@@ -40,14 +40,6 @@ struct Request<'a> {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Reply<'a> {
-    api_version: &'a str,
-    kind: &'static str,
-    response: Answer<'a>,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
 struct Answer<'a> {
     uid: &'a str,
     result: Status,
@@ -99,7 +91,11 @@ fn answer_now(kinds: &[Versions], headers: &HeaderMap, body: &Body) -> (Response
     };
     let response = Answer { uid: &request.uid, result, converted_objects };
     (
-        review::reply(&Reply { api_version: &api_version, kind: "ConversionReview", response }),
+        review::reply(&review::Reply {
+            api_version: &api_version,
+            kind: "ConversionReview",
+            response,
+        }),
         outcome,
     )
 }
