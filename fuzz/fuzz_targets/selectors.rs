@@ -13,6 +13,10 @@ mod selector {
     use malformed::{excerpt, malformed};
 }
 
+#[expect(dead_code, reason = "selectors need only two of the checks")]
+#[path = "../../crates/windlass/src/names.rs"]
+mod names;
+
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
 

@@ -25,8 +25,3 @@ fn is_segment(segment: &str) -> bool {
         && !segment.ends_with('-')
         && segment.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
-
-/// The name of this machine, which in a cluster is that of the Pod.
-pub(crate) fn host() -> String {
-    hostname::get().unwrap_or_default().to_string_lossy().into_owned()
-}

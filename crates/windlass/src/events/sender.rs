@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::Recorder;
 use super::event::{MAX_NAME_BYTES, Subject, cut};
 use super::ledger::{Delivery, News};
-use crate::names::{self, is_label, is_subdomain};
+use crate::names::{is_label, is_subdomain};
 use crate::transport::{Guard, Request, Transport};
 use crate::{Error, ErrorKind, Result};
 
@@ -35,7 +35,8 @@ pub(crate) struct Sender {
 impl Sender {
     /// Events will name `operator` as their source.
     pub(crate) fn new(recorder: Recorder, transport: Transport, operator: &str) -> Self {
-        let instance = cut(format!("{operator}-{}", names::host()), MAX_NAME_BYTES);
+        let host = hostname::get().unwrap_or_default();
+        let instance = cut(format!("{operator}-{}", host.display()), MAX_NAME_BYTES);
         let guard = Arc::new(|| Ok(()));
         Self { recorder, transport, guard, controller: operator.to_owned(), instance }
     }

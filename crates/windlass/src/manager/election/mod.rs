@@ -63,7 +63,11 @@ impl Election {
         let lease_name = settings.lease_name.clone().unwrap_or_else(|| operator.to_owned());
         settings.validate(&lease_name)?;
         Ok(Self {
-            identity: format!("{}_{:032x}", crate::names::host(), fastrand::u128(..)),
+            identity: format!(
+                "{}_{:032x}",
+                hostname::get().unwrap_or_default().display(),
+                fastrand::u128(..)
+            ),
             lease_name,
             namespace: settings.namespace,
             labels: settings.labels,
