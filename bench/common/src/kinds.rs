@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
 use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::{CustomResource, Resource};
@@ -42,7 +42,9 @@ impl Measured for Node {
 
 impl Measured for Deployment {
     fn parts(&self) -> u64 {
-        let pod = self.spec.template.spec.as_ref();
+        // The spec is an `Option` only for some versions of Kubernetes.
+        let spec: Option<&DeploymentSpec> = (&self.spec).into();
+        let pod = spec.and_then(|spec| spec.template.spec.as_ref());
         pod.map_or(0, |pod| pod.containers.len() as u64)
     }
 }

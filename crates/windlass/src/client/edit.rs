@@ -95,9 +95,9 @@ impl Client {
     /// It never touches another object of the same name: that is a conflict.
     ///
     /// ```
-    /// # use k8s_openapi::api::apps::v1::Deployment;
-    /// # async fn example(client: windlass::Client, web: Deployment) -> windlass::Result<()> {
-    /// client.edit(&web, |web| web.spec.replicas = Some(3)).await?;
+    /// # use k8s_openapi::api::core::v1::ConfigMap;
+    /// # async fn example(client: windlass::Client, map: ConfigMap) -> windlass::Result<()> {
+    /// client.edit(&map, |map| map.immutable = Some(true)).await?;
     /// # Ok(()) }
     /// ```
     pub async fn edit<K: Object>(
