@@ -13,6 +13,12 @@ pub fn rule(group: &str, resource: &str, verbs: &[&str]) -> PolicyRule {
     }
 }
 
+/// Allows a scrape.
+pub fn may_get_metrics() -> PolicyRule {
+    let non_resource_urls = Some(vec!["/metrics".to_owned()]);
+    PolicyRule { non_resource_urls, verbs: vec!["get".to_owned()], ..Default::default() }
+}
+
 /// The bearer token of a service account.
 pub async fn token_of(account: &User) -> String {
     let mut view = account.kubectl();

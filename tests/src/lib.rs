@@ -1,13 +1,19 @@
 //! What the behaviour tests share.
 
 mod access;
+mod objects;
 mod pages;
 mod process;
+mod rig;
+mod stage;
 mod versions;
 
-pub use access::{rule, token_of};
+pub use access::{may_get_metrics, rule, token_of};
+pub use objects::{empty_map, object};
 pub use pages::{get, sample, send};
 pub use process::Process;
+pub use rig::{Rig, is_watching};
+pub use stage::{ANY_PORT, Stage, start};
 pub use versions::{Versions, versions};
 
 #[cfg(doctest)]

@@ -63,6 +63,7 @@ fn bad_names_are_refused_with_the_rule_and_nothing_is_made() {
         ("shop --plural Shops", "lowercase letters"),
         ("shop --windlass-path .", "holds no Windlass"),
         ("shop --windlass-git here", "no URL"),
+        ("shop --windlass-git file:///windlass?branch=next", "write it as URL#NAME"),
     ] {
         let complaint = windlass(folder.path(), &format!("new {arguments}")).unwrap_err();
         assert!(complaint.contains(rule), "{arguments}: {complaint}");
@@ -139,6 +140,7 @@ fn windlass_comes_from_where_the_command_did_unless_told_otherwise() {
     let crates = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     for (flags, expected) in [
         ("", format!("{{ path = {} }}", json!(crates.join("windlass")))),
+        ("--windlass-git file:///w#next", r#"{ git = "file:///w", rev = "next" }"#.to_owned()),
         ("--windlass-version 0.2", r#""0.2""#.to_owned()),
         ("--windlass-git ssh://host/\"a\"", r#"{ git = "ssh://host/\"a\"" }"#.to_owned()),
     ] {

@@ -25,7 +25,7 @@ fn describe(change: Option<Change<ConfigMap>>) -> String {
 #[tokio::test]
 async fn the_first_list_is_streamed_where_the_server_can_and_paged_where_it_cannot() {
     for refuse_streaming in [false, true] {
-        let rig = Rig::new().await;
+        let rig = rig().await;
         rig.other.create(&map("a", "red")).await.unwrap();
         let streaming =
             || Requests::watches().matching(|r| r.parameter("sendInitialEvents").is_some());
@@ -52,7 +52,7 @@ async fn the_first_list_is_streamed_where_the_server_can_and_paged_where_it_cann
 
 #[tokio::test]
 async fn a_list_whose_pages_expire_is_fetched_whole() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let names = Vec::from_iter((0..501).map(|number| format!("map-{number}")));
     let create = async |name: &String| _ = rig.other.create(&map(name, "red")).await.unwrap();
     futures::stream::iter(&names).for_each_concurrent(32, create).await;
@@ -67,7 +67,7 @@ async fn a_list_whose_pages_expire_is_fetched_whole() {
 
 #[tokio::test]
 async fn a_cut_watch_resumes_where_it_was() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let mut changes = rig.cluster.cache().changes::<ConfigMap>().unwrap();
     let held = rig.proxy.on(Requests::watches()).hold();
     rig.other.delete(&rig.other.create(&map("a", "red")).await.unwrap()).await.unwrap();
@@ -81,7 +81,7 @@ async fn a_cut_watch_resumes_where_it_was() {
 
 #[tokio::test]
 async fn a_relist_yields_exactly_what_was_missed() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let mut changes = rig.cluster.cache().changes::<ConfigMap>().unwrap();
     let mut maps = Vec::new();
     for name in ["changed", "deleted", "replaced", "same"] {
@@ -112,7 +112,7 @@ async fn only_the_listed_namespaces_are_watched() {
     let plane = plane().await;
     let (a, b) = (plane.namespace().await, plane.namespace().await);
     let options = CacheOptions::new().namespaces([&a]).namespace_with_labels(&b, "colour=blue");
-    let rig = Rig::caching::<ConfigMap>(options).await;
+    let rig = rig_caching::<ConfigMap>(options).await;
     let client = rig.cluster.client();
     for namespace in [&a, &b, &rig.namespace] {
         for colour in ["red", "blue"] {
@@ -130,9 +130,9 @@ async fn only_the_listed_namespaces_are_watched() {
 
 #[tokio::test]
 async fn an_index_holds_many_values_and_can_be_added_late() {
-    let rig = Rig::caching::<Thing>(CacheOptions::new()).await;
-    rig.raw_thing("ab", json!({"parts": [{"name": "a"}, {"name": "b"}]})).await;
-    rig.raw_thing("b", json!({"parts": [{"name": "b"}]})).await;
+    let rig = rig_caching::<Thing>(CacheOptions::new()).await;
+    raw_thing(&rig, "ab", json!({"parts": [{"name": "a"}, {"name": "b"}]})).await;
+    raw_thing(&rig, "b", json!({"parts": [{"name": "b"}]})).await;
     let parts =
         |thing: &Thing| Vec::from_iter(thing.spec.parts.iter().map(|part| part.name.clone()));
     rig.cluster.cache().index("part", parts).unwrap();
@@ -157,7 +157,7 @@ async fn a_default_transform_applies_to_every_kind() {
     let strip = |object: &mut DynamicObject| object.metadata.labels = None;
     let defaults = CacheOptions::new().namespaces([&namespace]).transform(strip);
     let rig =
-        Rig::with(|_| CacheConfig::new().defaults(defaults).kind::<ConfigMap>(CacheOptions::new()))
+        rig_with(|_| CacheConfig::new().defaults(defaults).kind::<ConfigMap>(CacheOptions::new()))
             .await;
     let client = rig.cluster.client().namespaced(&namespace);
     client.create(&map("a", "red")).await.unwrap();
@@ -169,7 +169,7 @@ async fn a_default_transform_applies_to_every_kind() {
 #[tokio::test]
 async fn decoded_objects_stay_within_the_budget_unless_their_kind_is_kept() {
     let kept = CacheOptions::new().keep_decoded(true).keep_managed_fields(true);
-    let rig = Rig::with(|cache| {
+    let rig = rig_with(|cache| {
         cache.decoded_budget(0).kind::<ConfigMap>(kept).kind::<Pod>(CacheOptions::new())
     })
     .await;
@@ -185,7 +185,7 @@ async fn decoded_objects_stay_within_the_budget_unless_their_kind_is_kept() {
 
 #[tokio::test]
 async fn a_kind_can_be_cached_on_first_read_or_never() {
-    let rig = Rig::with(|cache| cache.cache_on_first_read().never::<Pod>()).await;
+    let rig = rig_with(|cache| cache.cache_on_first_read().never::<Pod>()).await;
     let _watched_all_the_same = rig.cluster.cache().changes::<Pod>().unwrap();
     rig.other.create(&map("a", "red")).await.unwrap();
     assert!(rig.client.get::<ConfigMap>("a").await.unwrap().is_some());
@@ -199,8 +199,7 @@ async fn a_kind_can_be_cached_on_first_read_or_never() {
 
 #[tokio::test]
 async fn a_resync_replays_the_store_without_the_server() {
-    let rig =
-        Rig::caching::<ConfigMap>(CacheOptions::new().resync(Duration::from_millis(50))).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new().resync(Duration::from_millis(50))).await;
     let mut changes = rig.cluster.cache().changes::<ConfigMap>().unwrap();
     rig.other.create(&map("a", "red")).await.unwrap();
 
@@ -213,7 +212,7 @@ async fn a_resync_replays_the_store_without_the_server() {
 
 #[tokio::test]
 async fn a_watch_ends_with_its_last_user() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let cache = rig.cluster.cache().dynamic(Kind::of::<Thing>());
     let (first, second) =
         (cache.changes::<DynamicObject>().unwrap(), cache.changes::<Thing>().unwrap());

@@ -32,7 +32,7 @@ fn declare_parts(rig: &mut Rig) -> Calls<String> {
 
 async fn want(rig: &Rig, parts: &[&str]) {
     let parts = Vec::from_iter(parts.iter().map(|name| json!({"name": name})));
-    rig.raw_thing("owner", json!({"parts": parts})).await;
+    raw_thing(&rig, "owner", json!({"parts": parts})).await;
 }
 
 async fn expect(rig: &Rig, expected: &[&str]) {
@@ -41,7 +41,7 @@ async fn expect(rig: &Rig, expected: &[&str]) {
 
 #[tokio::test]
 async fn children_are_applied_once_repaired_and_pruned() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let _passes = declare_parts(&mut rig);
     want(&rig, &["a", "b"]).await;
     expect(&rig, &["a", "b"]).await;
@@ -76,7 +76,7 @@ async fn children_are_applied_once_repaired_and_pruned() {
 
 #[tokio::test]
 async fn an_object_that_somebody_else_made_is_not_taken_over() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     rig.other.create(&map("theirs", "blue")).await.unwrap();
     let mut passes = declare_parts(&mut rig);
     want(&rig, &["theirs"]).await;
@@ -88,7 +88,7 @@ async fn an_object_that_somebody_else_made_is_not_taken_over() {
 
 #[tokio::test]
 async fn children_that_the_selector_hides_are_still_pruned() {
-    let mut rig = Rig::caching::<ConfigMap>(CacheOptions::new().labels("colour=blue")).await;
+    let mut rig = rig_caching::<ConfigMap>(CacheOptions::new().labels("colour=blue")).await;
     let _passes = declare_parts(&mut rig);
     want(&rig, &["a", "b"]).await;
     expect(&rig, &["a", "b"]).await;
@@ -99,7 +99,7 @@ async fn children_that_the_selector_hides_are_still_pruned() {
 
 #[tokio::test]
 async fn a_child_that_is_being_orphaned_stays_orphaned() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let mut passes = declare_parts(&mut rig);
     want(&rig, &["a"]).await;
     assert_eq!([passes.next().await, passes.next().await], ["", ""]);
@@ -119,7 +119,7 @@ async fn a_child_that_is_being_orphaned_stays_orphaned() {
 
 #[tokio::test]
 async fn a_kind_that_is_not_owned_is_refused() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let (report, mut calls) = calls();
     rig.run(Controller::for_kind::<Thing>().reconcile(move |thing, cx| {
         let report = report.clone();

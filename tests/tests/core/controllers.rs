@@ -188,7 +188,7 @@ async fn a_controller_that_cannot_work_is_refused() {
 
 #[tokio::test]
 async fn controllers_share_one_watch_and_the_key_form_sees_deletions() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let ((by_key, mut keys), (by_object, mut objects)) = (calls(), calls());
     let first = rig.other.create(&map("a", "red")).await.unwrap();
     rig.run(Controller::for_kind::<ConfigMap>().reconciler(move |key: Key, cx: Context| {
@@ -213,7 +213,7 @@ async fn controllers_share_one_watch_and_the_key_form_sees_deletions() {
 
 #[tokio::test]
 async fn a_failure_is_logged_with_its_key_and_own_writes_do_not_hasten_the_retry() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let (report, mut calls) = calls();
     rig.run(Controller::for_kind::<Thing>().backoff(|_| MINUTE * 60).reconcile(
         move |thing, cx| {
@@ -241,7 +241,7 @@ async fn a_failure_is_logged_with_its_key_and_own_writes_do_not_hasten_the_retry
 
 #[tokio::test]
 async fn a_reconcile_that_keeps_triggering_itself_is_named() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     rig.run(Controller::for_kind::<Thing>().reconcile(async |thing, cx| {
         cx.client().edit_status(&thing, |status| status.seen = (status.seen + 1).min(30)).await?;
         Ok(Action::done())
@@ -254,7 +254,7 @@ async fn a_reconcile_that_keeps_triggering_itself_is_named() {
 
 #[tokio::test]
 async fn skipping_own_writes_hides_them_from_their_writer_alone() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let ((writer, mut written), (observer, mut observed)) = (calls(), calls());
     rig.run(Controller::for_kind::<Thing>().skip_own_writes().reconcile(move |thing, cx| {
         writer(thing.name().to_owned());
@@ -281,7 +281,7 @@ async fn skipping_own_writes_hides_them_from_their_writer_alone() {
 
 #[tokio::test]
 async fn a_finalizer_is_added_first_and_removed_once_the_cleanup_is_done() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let (report, mut calls) = calls();
     let cleaning = report.clone();
     let controller = Controller::for_kind::<Thing>()
@@ -312,7 +312,7 @@ async fn a_finalizer_is_added_first_and_removed_once_the_cleanup_is_done() {
 
 #[tokio::test]
 async fn a_kind_known_only_at_run_time_can_be_primary() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let (report, mut calls) = calls();
     let controller = Controller::for_watch(Watch::dynamic(Kind::of::<Thing>())).owns::<ConfigMap>();
     rig.run(controller.reconcile(move |thing: Arc<DynamicObject>, cx| {
@@ -333,10 +333,10 @@ async fn a_kind_known_only_at_run_time_can_be_primary() {
 
 #[tokio::test]
 async fn an_object_that_never_decoded_is_not_held_by_the_finalizer() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let done = async |_: Arc<Thing>, _: Context| Ok(Action::done());
     rig.run(Controller::for_kind::<Thing>().finalizer("core.test/clean", done).reconcile(done));
-    rig.raw_thing("bad", json!({"size": "large"})).await;
+    raw_thing(&rig, "bad", json!({"size": "large"})).await;
 
     let failures = async || rig.metric("controller_runtime_terminal_reconcile_errors_total");
     eventually(failures).is(Some(1.0)).await;

@@ -12,7 +12,7 @@ use crate::rig::*;
 
 #[tokio::test]
 async fn a_delete_spares_a_later_object_of_the_same_name() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let first = rig.client.create(&map("a", "red")).await.unwrap();
     rig.client.delete(&first).await.unwrap();
     assert_eq!(rig.client.delete(&first).await.ignore_not_found().unwrap(), None);
@@ -27,7 +27,7 @@ async fn a_delete_spares_a_later_object_of_the_same_name() {
 #[tokio::test]
 async fn options_reach_the_server_and_the_cache_shows_what_lingers() {
     let options = CacheOptions::new;
-    let rig = Rig::with(|cache| cache.kind::<ConfigMap>(options()).kind::<Pod>(options())).await;
+    let rig = rig_with(|cache| cache.kind::<ConfigMap>(options()).kind::<Pod>(options())).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     let mut scheduled = pod("web");
     scheduled.spec.as_mut().unwrap().node_name = Some("node".into());
@@ -53,7 +53,7 @@ async fn options_reach_the_server_and_the_cache_shows_what_lingers() {
 
 #[tokio::test]
 async fn deleting_a_job_does_not_orphan_its_pods() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let template =
         json!({"spec": {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a"}]}});
     let job: Job = object(json!({"metadata": {"name": "once"}, "spec": {"template": template}}));
@@ -65,7 +65,7 @@ async fn deleting_a_job_does_not_orphan_its_pods() {
 
 #[tokio::test]
 async fn delete_all_never_widens_by_accident() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let delete_all =
         async |query| rig.client.delete_all::<ConfigMap>(query, DeleteOptions::new()).await;
 
@@ -86,7 +86,7 @@ async fn delete_all_never_widens_by_accident() {
 
 #[tokio::test]
 async fn what_delete_all_removed_is_gone_for_the_next_read() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     let owner = rig.client.create(&thing("owner", 1)).await.unwrap();
     for number in 0..20 {

@@ -10,11 +10,18 @@ use windlass_test::{Requests, eventually};
 use crate::rig::*;
 use crate::writes::deployment;
 
+/// By way of JSON, since `spec` is an `Option` only for some versions of Kubernetes.
+fn scaled(deployment: &Deployment, replicas: i32) -> Deployment {
+    let mut scaled = json!(deployment);
+    scaled["spec"]["replicas"] = replicas.into();
+    object(scaled)
+}
+
 #[tokio::test]
 async fn unknown_fields_survive_and_stay_with_their_list_item() {
-    for rig in [Rig::new().await, Rig::caching::<Thing>(CacheOptions::new()).await] {
+    for rig in [rig().await, rig_caching::<Thing>(CacheOptions::new()).await] {
         let parts = json!([{"name": "a", "extra": 1}, {"name": "b", "extra": 2}, {"name": "c", "extra": 3}]);
-        rig.raw_thing("one", json!({"size": 1, "extra": true, "parts": parts})).await;
+        raw_thing(&rig, "one", json!({"size": 1, "extra": true, "parts": parts})).await;
         let read = eventually(async || rig.client.get::<Thing>("one").await.unwrap()).await;
 
         let mut changed = Thing::clone(&read);
@@ -39,7 +46,7 @@ async fn what_the_cache_trimmed_survives() {
             .flat_map(|spec| &mut spec.containers)
             .for_each(|container| container.args = None);
     };
-    let rig = Rig::caching::<Pod>(CacheOptions::new().transform(trim)).await;
+    let rig = rig_caching::<Pod>(CacheOptions::new().transform(trim)).await;
     let mut web = pod("web");
     web.metadata.annotations = Some([("theirs".into(), "1".into())].into());
     web.spec.as_mut().unwrap().containers[0].args = Some(vec!["serve".into()]);
@@ -59,7 +66,7 @@ async fn what_the_cache_trimmed_survives() {
 
 #[tokio::test]
 async fn only_the_difference_is_sent_and_no_difference_sends_nothing() {
-    let rig = Rig::caching::<Deployment>(CacheOptions::new()).await;
+    let rig = rig_caching::<Deployment>(CacheOptions::new()).await;
     let web = rig.client.create(&deployment("web")).await.unwrap();
     rig.requests();
 
@@ -69,7 +76,7 @@ async fn only_the_difference_is_sent_and_no_difference_sends_nothing() {
     rig.client.remove_finalizer(&web, "core.test/absent").await.unwrap();
     assert_eq!(rig.requests(), [""; 0]);
 
-    rig.client.edit(&web, |web| web.spec.replicas = Some(4)).await.unwrap();
+    rig.client.edit(&web, |web| *web = scaled(web, 4)).await.unwrap();
     let [sent] = &rig.proxy.log()[..] else { panic!("{:?}", rig.proxy.log()) };
     let metadata = json!({"resourceVersion": web.metadata.resource_version});
     assert_eq!(sent.json(), json!({"metadata": metadata, "spec": {"replicas": 4}}));
@@ -77,7 +84,7 @@ async fn only_the_difference_is_sent_and_no_difference_sends_nothing() {
 
 #[tokio::test]
 async fn an_update_loses_to_any_other_write_and_an_edit_tries_again() {
-    let rig = Rig::caching::<Thing>(CacheOptions::new()).await;
+    let rig = rig_caching::<Thing>(CacheOptions::new()).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     let created = rig.client.create(&thing("one", 1)).await.unwrap();
     rig.other.edit(&created, |thing| thing.spec.size = 10).await.unwrap();
@@ -99,7 +106,7 @@ async fn an_update_loses_to_any_other_write_and_an_edit_tries_again() {
 
 #[tokio::test]
 async fn racing_finalizer_writers_lose_and_repeat_nothing() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let created = rig.client.create(&map("a", "red")).await.unwrap();
     let wanted = ["core.test/a", "core.test/b", "core.test/c"];
 
@@ -116,7 +123,7 @@ async fn racing_finalizer_writers_lose_and_repeat_nothing() {
 
 #[tokio::test]
 async fn an_edit_never_touches_a_successor_nor_a_status_a_newer_spec() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let first = rig.client.create(&thing("one", 1)).await.unwrap();
     rig.other.edit(&first, |thing| thing.spec.size = 2).await.unwrap();
     let refusal = rig.client.edit_status(&first, |status| status.seen = 1).await.unwrap_err();
@@ -130,13 +137,11 @@ async fn an_edit_never_touches_a_successor_nor_a_status_a_newer_spec() {
 
 #[tokio::test]
 async fn an_upsert_that_omits_server_defaults_settles() {
-    let rig = Rig::caching::<Deployment>(CacheOptions::new()).await;
+    let rig = rig_caching::<Deployment>(CacheOptions::new()).await;
     let named = Deployment { metadata: deployment("web").metadata, ..Default::default() };
     let upsert = async |replicas| {
-        let whole_spec = |web: &mut Deployment| {
-            web.spec = deployment("web").spec;
-            web.spec.replicas = Some(replicas);
-        };
+        let whole_spec =
+            |web: &mut Deployment| web.spec = scaled(&deployment("web"), replicas).spec;
         (rig.client.create_or_update(&named, whole_spec).await.unwrap().1, rig.requests().len())
     };
 
@@ -148,7 +153,7 @@ async fn an_upsert_that_omits_server_defaults_settles() {
 
 #[tokio::test]
 async fn an_upsert_copes_with_an_object_that_the_selector_hides() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new().labels("colour=blue")).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new().labels("colour=blue")).await;
     rig.other.create(&map("a", "red")).await.unwrap();
 
     let (painted, outcome) =
@@ -158,7 +163,7 @@ async fn an_upsert_copes_with_an_object_that_the_selector_hides() {
 
 #[tokio::test]
 async fn create_or_patch_saves_the_status_too() {
-    let rig = Rig::caching::<Thing>(CacheOptions::new()).await;
+    let rig = rig_caching::<Thing>(CacheOptions::new()).await;
     for (seen, expected) in
         [(1, Upserted::Created), (1, Upserted::Unchanged), (2, Upserted::Updated)]
     {
@@ -170,7 +175,7 @@ async fn create_or_patch_saves_the_status_too() {
 
 #[tokio::test]
 async fn an_edit_does_not_start_from_a_cache_that_is_behind_its_caller() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     let red = rig.client.create(&map("a", "red")).await.unwrap();
     let blue = rig.other.edit(&red, paint("blue")).await.unwrap();

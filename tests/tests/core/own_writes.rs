@@ -23,7 +23,7 @@ fn unnamed(colour: &str) -> ConfigMap {
 
 #[tokio::test]
 async fn writes_show_at_once_and_handlers_still_get_every_true_change() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let changes = rig.cluster.cache().changes::<ConfigMap>().unwrap();
     let watches = rig.proxy.on(Requests::watches()).hold();
 
@@ -54,7 +54,7 @@ async fn writes_show_at_once_and_handlers_still_get_every_true_change() {
 
 #[tokio::test]
 async fn a_reply_that_comes_after_later_events_undoes_nothing() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let reply = rig.proxy.on(Requests::create::<ConfigMap>()).hold_reply();
     let overtake = async {
         let created = eventually(async || rig.client.get::<ConfigMap>("a").await.unwrap()).await;
@@ -70,7 +70,7 @@ async fn a_reply_that_comes_after_later_events_undoes_nothing() {
 
 #[tokio::test]
 async fn writes_whose_replies_are_lost_are_seen_and_not_repeated() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     let _replies = rig.proxy.on(Requests::writes()).drop_reply();
 
@@ -87,7 +87,7 @@ async fn writes_whose_replies_are_lost_are_seen_and_not_repeated() {
 
 #[tokio::test]
 async fn a_cancelled_create_is_seen() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     let _replies = rig.proxy.on(Requests::writes()).hold_reply();
 
@@ -104,7 +104,7 @@ async fn a_cancelled_create_is_seen() {
 
 #[tokio::test]
 async fn a_list_waits_for_a_lost_create_that_may_still_land() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     let _requests = rig.proxy.on(Requests::writes()).drop_request();
     rig.client.create(&unnamed("red")).await.unwrap_err();
@@ -123,7 +123,7 @@ async fn a_list_waits_for_a_lost_create_that_may_still_land() {
 
 #[tokio::test]
 async fn the_wait_for_a_lost_create_ends_with_its_timeout() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let _requests = rig.proxy.on(Requests::writes()).drop_request();
     rig.client.write_timeout(Duration::from_secs(1)).create(&unnamed("red")).await.unwrap_err();
     assert_eq!(rig.proxy.log()[0].parameter("timeout"), Some("1s"));
@@ -136,7 +136,7 @@ async fn the_wait_for_a_lost_create_ends_with_its_timeout() {
 #[tokio::test]
 async fn every_way_of_answering_a_delete_hides_the_object() {
     let options = CacheOptions::new;
-    let rig = Rig::with(|c| {
+    let rig = rig_with(|c| {
         c.kind::<Thing>(options()).kind::<Pod>(options()).kind::<ServiceAccount>(options())
     })
     .await;
@@ -160,7 +160,7 @@ async fn every_way_of_answering_a_delete_hides_the_object() {
 
 #[tokio::test]
 async fn deleting_an_object_that_the_cache_never_saw_also_hides_its_predecessor() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     rig.other.delete(&rig.client.create(&map("a", "red")).await.unwrap()).await.unwrap();
     rig.other.create(&map("a", "blue")).await.unwrap();
@@ -171,7 +171,7 @@ async fn deleting_an_object_that_the_cache_never_saw_also_hides_its_predecessor(
 
 #[tokio::test]
 async fn a_write_can_leave_and_enter_the_selector() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new().labels("colour!=grey")).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new().labels("colour!=grey")).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     let created = rig.client.create(&map("a", "grey")).await.unwrap();
     assert_eq!(colours(&rig).await, [""; 0]);
@@ -184,7 +184,7 @@ async fn a_write_can_leave_and_enter_the_selector() {
 
 #[tokio::test]
 async fn the_server_judges_a_field_selector() {
-    let rig = Rig::caching::<Pod>(CacheOptions::new().fields("status.phase=Pending")).await;
+    let rig = rig_caching::<Pod>(CacheOptions::new().fields("status.phase=Pending")).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     let web = rig.client.create(&pod("web")).await.unwrap();
     assert_eq!(names(rig.client.list::<Pod>(Query::all()).await), ["web"]);
@@ -195,7 +195,7 @@ async fn the_server_judges_a_field_selector() {
 
 #[tokio::test]
 async fn a_write_through_one_view_shows_in_every_other() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     rig.client.create(&map("a", "red")).await.unwrap();
 
@@ -207,7 +207,7 @@ async fn a_write_through_one_view_shows_in_every_other() {
 
 #[tokio::test]
 async fn a_list_that_is_older_than_a_write_does_not_undo_it() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let doomed = rig.client.create(&map("a", "red")).await.unwrap();
     let _watches = rig.proxy.on(Requests::watches()).fail(410);
     let whole =
@@ -226,7 +226,7 @@ async fn a_list_that_is_older_than_a_write_does_not_undo_it() {
 
 #[tokio::test]
 async fn without_ordered_versions_a_read_after_a_write_goes_to_the_server() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     let mut reply = json!(rig.other.create(&map("a", "red")).await.unwrap());
     reply["metadata"]["resourceVersion"] = json!("not/a/number");

@@ -27,7 +27,7 @@ struct SlimSpec {
 
 #[tokio::test]
 async fn one_watch_serves_the_typed_the_slim_and_the_metadata_view() {
-    let rig = Rig::caching::<Pod>(CacheOptions::new()).await;
+    let rig = rig_caching::<Pod>(CacheOptions::new()).await;
     rig.other.create(&pod("web")).await.unwrap();
 
     let typed = eventually(async || rig.client.get::<Pod>("web").await.unwrap()).await;
@@ -42,7 +42,7 @@ async fn one_watch_serves_the_typed_the_slim_and_the_metadata_view() {
 
 #[tokio::test]
 async fn a_dynamic_read_moves_its_kind_to_json() {
-    let rig = Rig::caching::<Pod>(CacheOptions::new()).await;
+    let rig = rig_caching::<Pod>(CacheOptions::new()).await;
     rig.other.create(&pod("web")).await.unwrap();
     let pods = rig.client.dynamic(Kind::of::<Pod>());
 
@@ -60,7 +60,7 @@ async fn a_dynamic_read_moves_its_kind_to_json() {
 
 #[tokio::test]
 async fn a_kind_that_is_not_cached_is_read_from_the_server_and_stays_so() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     rig.other.create(&object::<Secret>(json!({"metadata": {"name": "key"}}))).await.unwrap();
 
     assert!(rig.client.get::<Secret>("key").await.unwrap().is_some());
@@ -80,7 +80,7 @@ async fn a_kind_that_is_not_cached_is_read_from_the_server_and_stays_so() {
 
 #[tokio::test]
 async fn a_watch_of_metadata_does_not_answer_for_whole_objects() {
-    let rig = Rig::caching::<Metadata<ConfigMap>>(CacheOptions::new()).await;
+    let rig = rig_caching::<Metadata<ConfigMap>>(CacheOptions::new()).await;
     rig.other.create(&map("a", "red")).await.unwrap();
 
     eventually(async || rig.client.list_keys::<ConfigMap>(Query::all()).await.unwrap().len())
@@ -92,7 +92,7 @@ async fn a_watch_of_metadata_does_not_answer_for_whole_objects() {
 
 #[tokio::test]
 async fn cached_and_live_lists_agree_and_are_sorted() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let owner = rig.other.create(&thing("owner", 1)).await.unwrap();
     for (name, colour) in [("d", "red"), ("a", "blue"), ("c", "red"), ("b", "green")] {
         let mut map = map(name, colour);
@@ -122,7 +122,7 @@ async fn cached_and_live_lists_agree_and_are_sorted() {
 
 #[tokio::test]
 async fn a_selector_on_any_other_field_is_left_to_the_server() {
-    let rig = Rig::caching::<Pod>(CacheOptions::new()).await;
+    let rig = rig_caching::<Pod>(CacheOptions::new()).await;
     rig.client.create(&pod("web")).await.unwrap();
 
     let list = async |fields| rig.client.list::<Pod>(Query::all().fields(fields)).await;
@@ -133,7 +133,7 @@ async fn a_selector_on_any_other_field_is_left_to_the_server() {
 
 #[tokio::test]
 async fn a_paged_list_fetches_each_page_as_it_is_needed() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     for name in ["a", "b", "c", "d", "e"] {
         rig.other.create(&map(name, "red")).await.unwrap();
     }
@@ -147,9 +147,9 @@ async fn a_paged_list_fetches_each_page_as_it_is_needed() {
 
 #[tokio::test]
 async fn one_bad_object_is_named_and_stops_nothing_else() {
-    let rig = Rig::caching::<Thing>(CacheOptions::new()).await;
-    rig.raw_thing("bad", json!({"size": "a private value"})).await;
-    rig.raw_thing("good", json!({"size": 1})).await;
+    let rig = rig_caching::<Thing>(CacheOptions::new()).await;
+    raw_thing(&rig, "bad", json!({"size": "a private value"})).await;
+    raw_thing(&rig, "good", json!({"size": 1})).await;
     eventually(async || rig.client.list_keys::<Thing>(Query::all()).await.unwrap().len())
         .is(2)
         .await;
@@ -175,7 +175,7 @@ async fn one_bad_object_is_named_and_stops_nothing_else() {
 
 #[tokio::test]
 async fn bad_input_is_refused_before_any_request() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let (client, anywhere) = (&rig.client, rig.cluster.client());
 
     assert_fails(client.list::<Pod>(Query::all().labels("a b")).await, "malformed label selector");
@@ -200,7 +200,7 @@ async fn bad_input_is_refused_before_any_request() {
 
 #[tokio::test]
 async fn a_dynamic_kind_is_unknown_until_its_crd_arrives() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let late = rig.client.dynamic(Kind::new("late.test/v1", "Late"));
     let error = late.list::<DynamicObject>(Query::all()).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::UnknownKind);
@@ -223,7 +223,7 @@ async fn a_dynamic_kind_is_unknown_until_its_crd_arrives() {
 
 #[tokio::test]
 async fn waiting_ends_with_the_state_or_with_the_deadline() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let standalone =
         Client::new(Config::from_kubeconfig(rig.proxy.kubeconfig())).namespaced(&rig.namespace);
     let created = rig.other.create(&map("a", "red")).await.unwrap();

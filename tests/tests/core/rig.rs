@@ -1,4 +1,4 @@
-//! A namespace, a cluster that reaches it through a proxy, and a second client that does not.
+//! A custom kind, rigs that serve it, and ways to see what a reconciler did.
 
 use std::io;
 use std::sync::{Arc, LazyLock, Mutex};
@@ -7,13 +7,12 @@ use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::core::DynamicObject;
 use kube::{CustomResource, CustomResourceExt};
 use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::{OnceCell, mpsc};
-use tokio::task::JoinSet;
-use windlass::{CacheConfig, CacheOptions, Client, Cluster, Controller, Kind, Object};
-use windlass_test::{ControlPlane, Proxy, Requests, eventually};
+use windlass::{CacheConfig, CacheOptions, Kind, Object};
+pub(crate) use windlass_behaviour::{Rig, object};
+use windlass_test::ControlPlane;
 
 /// Its CRD accepts any content, so the server can hold what this type does not know or cannot read.
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -35,81 +34,23 @@ pub(crate) struct ThingStatus {
     pub(crate) seen: u32,
 }
 
-pub(crate) struct Rig {
-    pub(crate) plane: &'static ControlPlane,
-    pub(crate) namespace: String,
-    pub(crate) proxy: Proxy,
-    pub(crate) cluster: Cluster,
-    /// The cluster's client, in the namespace.
-    pub(crate) client: Client,
-    /// Somebody else: no cache and no proxy.
-    pub(crate) other: Client,
-    controllers: JoinSet<()>,
+pub(crate) async fn rig() -> Rig {
+    rig_with(|config| config).await
 }
 
-impl Rig {
-    pub(crate) async fn new() -> Self {
-        Self::with(|config| config).await
-    }
+pub(crate) async fn rig_caching<K: Object<DynamicType = ()>>(options: CacheOptions) -> Rig {
+    rig_with(|config| config.kind::<K>(options)).await
+}
 
-    pub(crate) async fn caching<K: Object<DynamicType = ()>>(options: CacheOptions) -> Self {
-        Self::with(|config| config.kind::<K>(options)).await
-    }
+pub(crate) async fn rig_with(configure: impl FnOnce(CacheConfig) -> CacheConfig) -> Rig {
+    LazyLock::force(&LOG);
+    Rig::on(plane().await, configure).await
+}
 
-    /// Returns once the declared kinds are watched, with the proxy's log empty.
-    pub(crate) async fn with(configure: impl FnOnce(CacheConfig) -> CacheConfig) -> Self {
-        LazyLock::force(&LOG);
-        let plane = plane().await;
-        let (namespace, proxy) = (plane.namespace().await, plane.proxy().await);
-        let cache = CacheConfig::new().defaults(CacheOptions::new().namespaces([&namespace]));
-        let config = proxy.config();
-        let cluster = Cluster::start("rig", config, configure(cache)).unwrap();
-        let client = cluster.client().namespaced(&namespace);
-        let other = Client::new(plane.config()).namespaced(&namespace);
-        let rig =
-            Self { plane, namespace, proxy, cluster, client, other, controllers: JoinSet::new() };
-        rig.watching().await;
-        rig.proxy.take_log();
-        rig
-    }
-
-    pub(crate) async fn watching(&self) {
-        let down = |line: &str| line.starts_with("windlass_cache_watching") && line.ends_with(" 0");
-        eventually(async || self.cluster.metrics().render().lines().any(down)).is(false).await;
-    }
-
-    pub(crate) fn run(&mut self, controller: Controller) {
-        let running = controller.run(self.cluster.clone(), std::future::pending());
-        self.controllers.spawn(async { running.await.unwrap() });
-    }
-
-    /// The value of the first series whose line starts with `series`.
-    pub(crate) fn metric(&self, series: &str) -> Option<f64> {
-        let page = self.cluster.metrics().render();
-        page.lines().find(|line| line.starts_with(series))?.rsplit(' ').next()?.parse().ok()
-    }
-
-    /// The requests since the last call, watches aside.
-    pub(crate) fn requests(&self) -> Vec<String> {
-        let log = self
-            .proxy
-            .take_log()
-            .filter(Requests::all().matching(|r| r.parameter("watch").is_none()));
-        log.iter()
-            .map(|request| request.summary().replace(&format!("{}/", self.namespace), ""))
-            .collect()
-    }
-
-    /// Has somebody else store a Thing with any spec at all.
-    pub(crate) async fn raw_thing(&self, name: &str, spec: Value) {
-        let thing: DynamicObject = object(json!({"metadata": {"name": name}, "spec": spec}));
-        self.other.dynamic(Kind::of::<Thing>()).apply(&thing).await.unwrap();
-    }
-
-    /// All that the server holds of an object.
-    pub(crate) async fn stored<K: Object<DynamicType = ()>>(&self, name: &str) -> Value {
-        json!(self.other.dynamic(Kind::of::<K>()).get::<DynamicObject>(name).await.unwrap())
-    }
+/// Has somebody else store a Thing with any spec at all.
+pub(crate) async fn raw_thing(rig: &Rig, name: &str, spec: Value) {
+    let thing: DynamicObject = object(json!({"metadata": {"name": name}, "spec": spec}));
+    rig.other.dynamic(Kind::of::<Thing>()).apply(&thing).await.unwrap();
 }
 
 pub(crate) async fn plane() -> &'static ControlPlane {
@@ -120,10 +61,6 @@ pub(crate) async fn plane() -> &'static ControlPlane {
     crd.spec.versions[0].schema = Some(object(json!({"openAPIV3Schema": anything})));
     INSTALLED.get_or_init(|| plane.install_definition(crd)).await;
     plane
-}
-
-pub(crate) fn object<K: DeserializeOwned>(json: Value) -> K {
-    serde_json::from_value(json).unwrap()
 }
 
 pub(crate) fn thing(name: &str, size: u32) -> Thing {

@@ -23,7 +23,7 @@ fn requests<R: Request>(rig: &mut Rig, source: Source<R>) -> Calls<R> {
 
 #[tokio::test]
 async fn a_child_wakes_its_controller_old_and_new_but_no_other_owner() {
-    let mut rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let mut rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let mut woken = requests(&mut rig, Watch::<ConfigMap>::new().controller::<Thing>());
     let mut owners = Vec::new();
     for name in ["old", "new", "bystander"] {
@@ -47,7 +47,7 @@ async fn a_child_wakes_its_controller_old_and_new_but_no_other_owner() {
 
 #[tokio::test]
 async fn a_cluster_scoped_owner_is_woken_without_a_namespace() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let mut woken = requests(&mut rig, Watch::<Metadata<ConfigMap>>::new().owners::<Namespace>());
     let owner = rig.other.get::<Namespace>(&rig.namespace).await.unwrap().unwrap();
     let mut child = map("child", "red");
@@ -59,7 +59,7 @@ async fn a_cluster_scoped_owner_is_woken_without_a_namespace() {
 
 #[tokio::test]
 async fn a_mapper_sees_both_states_and_is_retried_until_it_works() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let tries = Arc::new(AtomicU32::new(0));
     let source = Watch::<ConfigMap>::new().map(move |map, _| {
         let earlier_tries = tries.fetch_add(1, Relaxed);
@@ -81,7 +81,7 @@ async fn a_mapper_sees_both_states_and_is_retried_until_it_works() {
 
 #[tokio::test]
 async fn a_change_filter_drops_other_updates_but_not_the_delete() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let watch = Watch::<Thing>::new().filter(Predicate::generation_changed());
     let mut woken = requests(&mut rig, watch.enqueue(|thing| [thing.generation()]));
     let created = rig.other.create(&thing("a", 1)).await.unwrap();
@@ -98,7 +98,7 @@ async fn a_change_filter_drops_other_updates_but_not_the_delete() {
 
 #[tokio::test]
 async fn a_handler_can_set_priorities_and_delays() {
-    let mut rig = Rig::new().await;
+    let mut rig = rig().await;
     let source = Watch::<ConfigMap>::new().handle(|_, queue| {
         queue.after(Duration::from_millis(200)).with_priority(Priority(9)).add("later");
         queue.add("listed");

@@ -3,7 +3,7 @@
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::autoscaling::v1::Scale;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, PodSpec, ServiceAccount};
 use k8s_openapi::api::policy::v1::Eviction;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
@@ -22,12 +22,12 @@ pub(crate) fn deployment(name: &str) -> Deployment {
 
 #[tokio::test]
 async fn each_sort_of_patch_does_what_its_standard_says() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     rig.client.create(&deployment("web")).await.unwrap();
     let containers = |name| json!({"spec": {"template": {"spec": {"containers": [{"name": name, "image": "b"}]}}}});
     let after = async |patch| {
         let web = rig.client.patch::<Deployment>("web", patch).await.unwrap();
-        let pod = web.spec.template.spec.clone().unwrap();
+        let pod: PodSpec = object(json!(web)["spec"]["template"]["spec"].take());
         pod.containers.into_iter().map(|container| container.name).collect::<Vec<_>>()
     };
 
@@ -43,7 +43,7 @@ async fn each_sort_of_patch_does_what_its_standard_says() {
 
 #[tokio::test]
 async fn an_apply_respects_other_managers_unless_it_is_forced() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     rig.client.field_manager("first").apply(&map("a", "red")).await.unwrap();
 
     assert!(rig.client.apply(&map("a", "blue")).await.unwrap_err().is_conflict());
@@ -56,7 +56,7 @@ async fn an_apply_respects_other_managers_unless_it_is_forced() {
 
 #[tokio::test]
 async fn an_apply_leaves_out_what_is_empty_or_unset() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let mut intent = thing("a", 1);
     (intent.metadata.labels, intent.metadata.finalizers) = (Some([].into()), Some(Vec::new()));
     rig.client.apply(&intent).await.unwrap();
@@ -68,7 +68,7 @@ async fn an_apply_leaves_out_what_is_empty_or_unset() {
 
 #[tokio::test]
 async fn a_dry_run_changes_neither_the_server_nor_the_cache() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let (real, dry) = (rig.client.create(&map("real", "red")).await.unwrap(), rig.client.dry_run());
 
     assert_eq!(dry.create(&map("dry", "red")).await.unwrap().name(), "dry");
@@ -92,7 +92,7 @@ async fn a_dry_run_changes_neither_the_server_nor_the_cache() {
 
 #[tokio::test]
 async fn an_unknown_field_is_logged_once_or_refused() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let field = format!("typo-{}", rig.namespace);
     let typo = |name| -> DynamicObject {
         object(
@@ -109,7 +109,7 @@ async fn an_unknown_field_is_logged_once_or_refused() {
 
 #[tokio::test]
 async fn a_create_names_what_it_cannot_do() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let created = rig.client.create(&map("a", "red")).await.unwrap();
 
     assert_eq!(rig.client.create(&map("a", "red")).await.ignore_already_exists().unwrap(), None);
@@ -123,7 +123,7 @@ async fn a_create_names_what_it_cannot_do() {
 
 #[tokio::test]
 async fn a_generated_name_fits_and_is_drawn_again_if_it_is_taken() {
-    let rig = Rig::caching::<ConfigMap>(CacheOptions::new()).await;
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
     let unnamed: ConfigMap = object(json!({"metadata": {"generateName": "x".repeat(70)}}));
     let taken = json!({"kind": "Status", "reason": "AlreadyExists", "code": 409}).to_string();
     let taken = http::Response::builder()
@@ -144,8 +144,8 @@ async fn a_generated_name_fits_and_is_drawn_again_if_it_is_taken() {
 
 #[tokio::test]
 async fn a_replace_is_a_true_put() {
-    let rig = Rig::new().await;
-    rig.raw_thing("a", json!({"size": 1, "unknown": true})).await;
+    let rig = rig().await;
+    raw_thing(&rig, "a", json!({"size": 1, "unknown": true})).await;
     let stored = rig.client.get::<Thing>("a").await.unwrap().unwrap();
 
     rig.client.replace(&stored).await.unwrap();
@@ -155,7 +155,7 @@ async fn a_replace_is_a_true_put() {
 #[tokio::test]
 async fn subresources_work_and_their_parent_is_read_as_they_left_it() {
     let options = CacheOptions::new;
-    let rig = Rig::with(|cache| cache.kind::<Deployment>(options()).kind::<Pod>(options())).await;
+    let rig = rig_with(|cache| cache.kind::<Deployment>(options()).kind::<Pod>(options())).await;
     let _watches = rig.proxy.on(Requests::watches()).hold();
     rig.client.create(&deployment("web")).await.unwrap();
     rig.client.create(&pod("web")).await.unwrap();

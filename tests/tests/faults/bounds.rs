@@ -5,11 +5,11 @@ use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use rustix::process::Signal;
 use serde_json::json;
 use windlass::{CacheConfig, CacheOptions, Client, Cluster, Query};
-use windlass_behaviour::rule;
+use windlass_behaviour::{object, rule};
 use windlass_test::{ControlPlane, Requests, User, eventually};
 
 use crate::operator::{Operator, assert_converged, widget, within};
-use crate::rig::{object, plane};
+use crate::rig::plane;
 
 /// So many failures in a row take the backoff of a watch to its cap.
 pub(crate) const FAILURES_TO_THE_CAP: usize = 7;

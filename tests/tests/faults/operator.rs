@@ -10,10 +10,8 @@ use tempfile::TempDir;
 use tokio::process::Command;
 use widget::{Widget, WidgetSpec};
 use windlass::{Client, Metadata, Object, Query};
-use windlass_behaviour::{Process, get, versions};
+use windlass_behaviour::{ANY_PORT, Process, get, versions};
 use windlass_test::{ControlPlane, Proxy, User, eventually};
-
-const ANY_PORT: &str = "127.0.0.1:0";
 
 pub(crate) struct Operator {
     process: Process,

@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use windlass::{ErrorKind, Kind, Patch, Query};
+use windlass_behaviour::{Rig, object};
 use windlass_test::eventually;
 
-use crate::rig::{Rig, object};
+use crate::rig::rig;
 
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[kube(group = "faults.test", version = "v1", kind = "Dial", namespaced)]
@@ -31,7 +32,7 @@ async fn install<K: CustomResourceExt>(rig: &Rig, spec: Value) {
 
 #[tokio::test]
 async fn a_new_default_shows_and_a_field_that_was_pruned_is_written() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     install::<Dial>(&rig, json!({"type": "object"})).await;
     let dial = rig.other.create(&Dial::new("a", DialSpec::default())).await.unwrap();
     let mut changes = rig.cluster.cache().changes::<Dial>().unwrap();
@@ -53,7 +54,7 @@ async fn a_new_default_shows_and_a_field_that_was_pruned_is_written() {
 
 #[tokio::test]
 async fn an_object_past_the_limit_on_depth_is_named_and_can_lose_its_finalizer() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     install::<Nest>(&rig, anything).await;
     let _cached = rig.cluster.cache().changes::<Nest>().unwrap();

@@ -14,8 +14,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 use windlass::{CacheConfig, CacheOptions, Cluster, Config, Patch, Query};
+use windlass_behaviour::is_watching;
 
-use crate::rig::{is_watching, map};
+use crate::rig::map;
 
 const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);

@@ -11,10 +11,10 @@ use serde_json::json;
 use tracing_subscriber::util::SubscriberInitExt;
 use windlass::prelude::*;
 use windlass::{CacheConfig, CacheOptions, ErrorKind, Kind};
-use windlass_behaviour::{get, rule, token_of};
+use windlass_behaviour::{get, object, rule, token_of};
 use windlass_test::{Requests, eventually};
 
-use crate::rig::{Rig, object};
+use crate::rig::rig;
 
 const PASSWORD: &str = "correct-horse-battery";
 
@@ -62,7 +62,7 @@ async fn errors_of_misfits(client: &Client) -> String {
 
 #[tokio::test]
 async fn nothing_leaks_when_objects_and_replies_do_not_decode() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let user = rig.plane.service_account(&rig.namespace, "keeper").await;
     rig.plane.grant(&user, [rule("", "secrets", &["*"])]).await;
     // kubectl apply repeats the data in an annotation.

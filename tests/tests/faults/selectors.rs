@@ -6,8 +6,9 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Api, ListParams};
 use serde_json::json;
 use windlass::{FieldSelector, LabelSelector, Object, Query};
+use windlass_behaviour::object;
 
-use crate::rig::{Rig, object};
+use crate::rig::rig;
 
 fn pick<'a>(random: &mut fastrand::Rng, choices: &'a str) -> &'a str {
     random.choice(choices.split('|').collect::<Vec<_>>()).unwrap()
@@ -27,7 +28,7 @@ fn label_selector(random: &mut fastrand::Rng) -> String {
 
 #[tokio::test]
 async fn label_selectors_accept_and_match_what_the_servers_do() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let (mut random, mut accepted) = (fastrand::Rng::with_seed(1), 0);
     for number in 0..16 {
         let labels = ["a", "b.io/c", "in"].map(|key| (key, pick(&mut random, "x|y|7||in|-")));

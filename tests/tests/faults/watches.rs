@@ -9,9 +9,10 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::json;
 use windlass::prelude::*;
 use windlass::{CacheConfig, CacheOptions, Cluster};
+use windlass_behaviour::{is_watching, object};
 use windlass_test::{Requests, eventually};
 
-use crate::rig::{Rig, is_watching, map, object, plane};
+use crate::rig::{map, plane, rig};
 
 #[tokio::test]
 async fn each_of_many_watches_recovers_from_each_of_many_cuts() {
@@ -34,7 +35,7 @@ async fn each_of_many_watches_recovers_from_each_of_many_cuts() {
 
 #[tokio::test]
 async fn a_key_that_failed_in_an_outage_is_retried_when_it_ends() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let (attempts, successes) = (Arc::new(AtomicU32::new(0)), Arc::new(AtomicU32::new(0)));
     let counts = (attempts.clone(), successes.clone());
     let (trigger, triggers) = tokio::sync::mpsc::channel(1);
@@ -64,7 +65,7 @@ async fn a_key_that_failed_in_an_outage_is_retried_when_it_ends() {
 
 #[tokio::test]
 async fn the_kind_that_is_back_first_does_not_find_the_others_stale() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let mut maps = rig.cluster.cache().changes::<ConfigMap>().unwrap();
     let _secrets = rig.cluster.cache().changes::<Secret>().unwrap();
     eventually(async || is_watching(&rig.cluster)).await;
@@ -86,7 +87,7 @@ async fn the_kind_that_is_back_first_does_not_find_the_others_stale() {
 
 #[tokio::test]
 async fn a_late_listener_never_gets_metadata_in_place_of_the_object() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     rig.other.create(&map("a")).await.unwrap();
     let mut names = rig.cluster.cache().changes::<Metadata<ConfigMap>>().unwrap();
     names.next().await.unwrap();
@@ -98,7 +99,7 @@ async fn a_late_listener_never_gets_metadata_in_place_of_the_object() {
 
 #[tokio::test]
 async fn a_lost_create_is_waited_for_while_the_watch_is_down_too() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     let of_the_cache = |request: &windlass_test::LoggedRequest| {
         request.parameter("watch").or(request.parameter("limit")).is_some()
     };
@@ -124,7 +125,7 @@ async fn a_lost_create_is_waited_for_while_the_watch_is_down_too() {
 
 #[tokio::test]
 async fn a_gateways_404_deletes_nothing() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     rig.other.create(&map("a")).await.unwrap();
     let mut changes = rig.cluster.cache().changes::<ConfigMap>().unwrap();
     changes.next().await.unwrap();
@@ -144,7 +145,7 @@ async fn a_gateways_404_deletes_nothing() {
 
 #[tokio::test]
 async fn a_list_that_times_out_whole_is_fetched_in_pages() {
-    let rig = Rig::new().await;
+    let rig = rig().await;
     rig.other.create(&map("a")).await.unwrap();
     let mut names = rig.cluster.cache().changes::<Metadata<ConfigMap>>().unwrap();
     names.next().await.unwrap();

@@ -4,10 +4,10 @@ use k8s_openapi::api::coordination::v1::Lease;
 use rustix::process::Signal;
 use serde_json::Value;
 use tokio::process::Command;
+use windlass_behaviour::{Stage, get, token_of};
 use windlass_test::{Requests, eventually};
 
 use crate::process::{Process, REPLICA, electing_replica, replica};
-use crate::support::{Stage, get, token_of};
 
 fn offline() -> Command {
     let mut command = Command::new(REPLICA);

@@ -13,37 +13,34 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use windlass::prelude::*;
 use windlass::{Client, Config, ErrorKind, Group, LeaderElection, ManagerBuilder, Runnable};
+use windlass_behaviour::{ANY_PORT, Stage, get, rule, sample, start};
 use windlass_test::{Requests, eventually};
-
-use crate::support::{ANY_PORT, Stage, get, rule, sample, start};
 
 const MS: Duration = Duration::from_millis(1);
 
-impl Stage {
-    fn election(&self) -> LeaderElection {
-        LeaderElection::default().namespace(&self.namespace).retry_period(MS * 200)
-    }
+fn quick_election(stage: &Stage) -> LeaderElection {
+    LeaderElection::default().namespace(&stage.namespace).retry_period(MS * 200)
+}
 
-    fn candidate(&self, kubeconfig: &Path) -> ManagerBuilder {
-        self.manager().config(Config::from_kubeconfig(kubeconfig)).leader_election(self.election())
-    }
+fn candidate(stage: &Stage, kubeconfig: &Path) -> ManagerBuilder {
+    stage
+        .manager()
+        .config(Config::from_kubeconfig(kubeconfig))
+        .leader_election(quick_election(stage))
+}
 
-    async fn lease(&self) -> LeaseSpec {
-        self.api::<Lease>().get("replica").await.unwrap().spec.unwrap()
-    }
+async fn lease_of(stage: &Stage) -> LeaseSpec {
+    stage.api::<Lease>().get("replica").await.unwrap().spec.unwrap()
+}
 
-    async fn edit_lease(&self, patch: Value) {
-        self.api::<Lease>()
-            .patch("replica", &Default::default(), &Patch::Merge(patch))
-            .await
-            .unwrap();
-    }
+async fn edit_lease(stage: &Stage, patch: Value) {
+    stage.api::<Lease>().patch("replica", &Default::default(), &Patch::Merge(patch)).await.unwrap();
+}
 
-    async fn await_renewals(&self, count: usize) {
-        for _ in 0..count {
-            let before = self.lease().await.renew_time;
-            eventually(async || self.lease().await.renew_time != before).await;
-        }
+async fn await_renewals(stage: &Stage, count: usize) {
+    for _ in 0..count {
+        let before = lease_of(stage).await.renew_time;
+        eventually(async || lease_of(stage).await.renew_time != before).await;
     }
 }
 
@@ -62,18 +59,18 @@ fn gauge(manager: &Manager, name: &str) -> Option<f64> {
 #[tokio::test]
 async fn the_lease_is_kept_while_leader_work_drains_and_released_before_webhooks_stop() {
     let stage = Arc::new(Stage::new().await);
-    let manager = stage.candidate(stage.plane.kubeconfig()).build().unwrap();
+    let manager = candidate(&stage, stage.plane.kubeconfig()).build().unwrap();
     let client = leaders_client(&manager);
     let (seen, mut holders) = mpsc::unbounded_channel();
     for group in [Group::Leader, Group::Webhooks] {
         let (stage, seen) = (stage.clone(), seen.clone());
         let witness = Runnable::new("witness", group, async move |cx| {
             cx.stopping().await;
-            let first = stage.lease().await.renew_time;
-            while group == Group::Leader && stage.lease().await.renew_time == first {
+            let first = lease_of(&stage).await.renew_time;
+            while group == Group::Leader && lease_of(&stage).await.renew_time == first {
                 tokio::time::sleep(MS * 20).await;
             }
-            Ok(seen.send(stage.lease().await.holder_identity.unwrap_or_default())?)
+            Ok(seen.send(lease_of(&stage).await.holder_identity.unwrap_or_default())?)
         });
         manager.add(witness).unwrap();
     }
@@ -94,18 +91,17 @@ async fn the_lease_is_kept_while_leader_work_drains_and_released_before_webhooks
 #[tokio::test]
 async fn the_lease_is_not_released_over_work_that_was_cut_off() {
     let stage = Stage::new().await;
-    let manager = stage.candidate(stage.plane.kubeconfig()).grace_period(MS).build().unwrap();
+    let manager = candidate(&stage, stage.plane.kubeconfig()).grace_period(MS).build().unwrap();
     manager.add(Runnable::new("mule", Group::Leader, |_| pending())).unwrap();
     manager.run_until(manager.elected()).await.unwrap_err();
-    assert_ne!(stage.lease().await.holder_identity.unwrap(), "");
+    assert_ne!(lease_of(&stage).await.holder_identity.unwrap(), "");
 }
 
 #[tokio::test]
 async fn a_leader_stops_as_soon_as_the_lease_names_another() {
     let stage = Stage::new().await;
     // No renewal falls within the test, so only the watch can bring the news.
-    let slow = stage
-        .election()
+    let slow = quick_election(&stage)
         .retry_period(MS * 60_000)
         .renew_deadline(MS * 90_000)
         .lease_duration(MS * 99_000);
@@ -117,7 +113,7 @@ async fn a_leader_stops_as_soon_as_the_lease_names_another() {
     client.create(&stage.config_map("early")).await.unwrap();
     assert_eq!(gauge(&manager, "leader_election_master_status"), Some(1.0));
 
-    stage.edit_lease(json!({ "spec": { "holderIdentity": "usurper" } })).await;
+    edit_lease(&stage, json!({ "spec": { "holderIdentity": "usurper" } })).await;
     let usurped = Instant::now();
     let error = run.await.unwrap().unwrap_err();
     assert!(usurped.elapsed() < MS * 15_000, "leader work gets no grace period");
@@ -126,7 +122,7 @@ async fn a_leader_stops_as_soon_as_the_lease_names_another() {
         let refused = client.create(&stage.config_map("late")).await.unwrap_err();
         assert_eq!(refused.kind(), ErrorKind::NotLeader);
     }
-    assert_eq!(stage.lease().await.holder_identity.unwrap(), "usurper");
+    assert_eq!(lease_of(&stage).await.holder_identity.unwrap(), "usurper");
     eventually(async || gauge(&manager, "leader_election_master_status")).is(Some(0.0)).await;
 }
 
@@ -134,8 +130,8 @@ async fn a_leader_stops_as_soon_as_the_lease_names_another() {
 async fn a_leader_that_cannot_renew_stops_and_says_why() {
     let stage = Stage::new().await;
     let proxy = stage.plane.proxy().await;
-    let brief = stage.election().renew_deadline(MS * 1500);
-    let manager = stage.candidate(proxy.kubeconfig()).leader_election(brief).build().unwrap();
+    let brief = quick_election(&stage).renew_deadline(MS * 1500);
+    let manager = candidate(&stage, proxy.kubeconfig()).leader_election(brief).build().unwrap();
     let _refused = proxy.on(Requests::update::<Lease>()).fail(403);
 
     let error = manager.run().await.unwrap_err();
@@ -148,7 +144,7 @@ async fn a_dead_connection_and_a_saturated_client_cost_no_lease() {
     let stage = Stage::new().await;
     let proxy = stage.plane.proxy().await;
     let throttled = proxy.config().rate_limit(1.0, 1);
-    let election = stage.election().renew_deadline(MS * 6000);
+    let election = quick_election(&stage).renew_deadline(MS * 6000);
     let manager = stage.manager().config(throttled).leader_election(election).build().unwrap();
     let run = start(&manager);
     assert!(manager.elected().await);
@@ -158,7 +154,7 @@ async fn a_dead_connection_and_a_saturated_client_cost_no_lease() {
     }
 
     let _silence = proxy.freeze();
-    stage.await_renewals(3).await;
+    await_renewals(&stage, 3).await;
     assert!(!run.is_finished());
     assert_eq!(gauge(&manager, "leader_election_master_status"), Some(1.0));
 }
@@ -167,12 +163,12 @@ async fn a_dead_connection_and_a_saturated_client_cost_no_lease() {
 async fn a_new_leader_with_lagging_watches_sees_the_old_leaders_last_write() {
     let stage = Stage::new().await;
     stage.create("first").await;
-    let old = stage.candidate(stage.plane.kubeconfig()).build().unwrap();
+    let old = candidate(&stage, stage.plane.kubeconfig()).build().unwrap();
     let old_run = start(&old);
     assert!(old.elected().await);
 
     let proxy = stage.plane.proxy().await;
-    let new = stage.candidate(proxy.kubeconfig()).build().unwrap();
+    let new = candidate(&stage, proxy.kubeconfig()).build().unwrap();
     let (seen, mut counts) = mpsc::unbounded_channel();
     let reconcile = move |_: Arc<ConfigMap>, cx: Context| {
         let seen = seen.clone();
@@ -197,10 +193,10 @@ async fn a_new_leader_with_lagging_watches_sees_the_old_leaders_last_write() {
 async fn the_rights_that_go_needs_are_enough_and_a_lack_of_them_shows() {
     let stage = Stage::new().await;
     let user = stage.plane.user(&stage.namespace, &[]).await;
-    let leader = stage.candidate(stage.plane.kubeconfig()).build().unwrap();
+    let leader = candidate(&stage, stage.plane.kubeconfig()).build().unwrap();
     let _leader_run = start(&leader);
     assert!(leader.elected().await);
-    let standby = stage.candidate(user.kubeconfig()).probe_address(ANY_PORT).build().unwrap();
+    let standby = candidate(&stage, user.kubeconfig()).probe_address(ANY_PORT).build().unwrap();
     let _standby_run = start(&standby);
     let reachable = async || gauge(&standby, "windlass_leader_election_lease_reachable");
     let readiness = async || get(standby.probe_address(), "/readyz").await.1;
@@ -225,21 +221,24 @@ async fn the_rights_that_go_needs_are_enough_and_a_lack_of_them_shows() {
 #[tokio::test]
 async fn a_leader_rides_out_edits_and_the_deletion_of_its_lease() {
     let stage = Stage::new().await;
-    let manager =
-        stage.manager().leader_election(stage.election().label("app", "replica")).build().unwrap();
+    let manager = stage
+        .manager()
+        .leader_election(quick_election(&stage).label("app", "replica"))
+        .build()
+        .unwrap();
     let run = start(&manager);
     assert!(manager.elected().await);
-    let (leases, first) = (stage.api::<Lease>(), stage.lease().await);
+    let (leases, first) = (stage.api::<Lease>(), lease_of(&stage).await);
     assert_eq!((first.lease_duration_seconds, first.lease_transitions), (Some(15), Some(0)));
 
-    stage.edit_lease(json!({ "metadata": { "labels": { "team": "a" } } })).await;
-    stage.await_renewals(2).await;
+    edit_lease(&stage, json!({ "metadata": { "labels": { "team": "a" } } })).await;
+    await_renewals(&stage, 2).await;
     let labels = leases.get("replica").await.unwrap().metadata.labels;
     assert_eq!(json!(labels), json!({ "app": "replica", "team": "a" }));
-    assert_eq!(stage.lease().await.acquire_time, first.acquire_time);
+    assert_eq!(lease_of(&stage).await.acquire_time, first.acquire_time);
 
     leases.delete("replica", &Default::default()).await.unwrap();
-    eventually(async || stage.lease().await.holder_identity).is(first.holder_identity).await;
+    eventually(async || lease_of(&stage).await.holder_identity).is(first.holder_identity).await;
     assert!(!run.is_finished());
 }
 
@@ -247,11 +246,11 @@ async fn a_leader_rides_out_edits_and_the_deletion_of_its_lease() {
 async fn a_standby_runs_the_controllers_that_are_for_every_replica() {
     let stage = Stage::new().await;
     stage.create("input").await;
-    let leader = stage.candidate(stage.plane.kubeconfig()).build().unwrap();
+    let leader = candidate(&stage, stage.plane.kubeconfig()).build().unwrap();
     let _leader_run = start(&leader);
     assert!(leader.elected().await);
 
-    let standby = stage.candidate(stage.plane.kubeconfig()).build().unwrap();
+    let standby = candidate(&stage, stage.plane.kubeconfig()).build().unwrap();
     let reconcile = async |map: Arc<ConfigMap>, cx: Context| {
         let mark = windlass::Patch::merge(json!({ "data": { "seen": "yes" } }));
         cx.client().patch::<ConfigMap>(map.key(), mark).await?;

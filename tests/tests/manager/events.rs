@@ -8,17 +8,14 @@ use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::Api;
 use kube::api::ListParams;
 use windlass::prelude::*;
+use windlass_behaviour::{Stage, sample, start};
 use windlass_test::{Requests, eventually};
 
-use crate::support::{Stage, sample, start};
-
-impl Stage {
-    /// The note and count of each event.
-    async fn events(&self) -> Vec<(String, i32)> {
-        let events = self.api::<Event>().list(&Default::default()).await.unwrap();
-        let count = |event: &Event| event.series.as_ref().map_or(1, |series| series.count);
-        events.iter().map(|event| (event.note.clone().unwrap(), count(event))).collect()
-    }
+/// The note and count of each event.
+async fn events_of(stage: &Stage) -> Vec<(String, i32)> {
+    let events = stage.api::<Event>().list(&Default::default()).await.unwrap();
+    let count = |event: &Event| event.series.as_ref().map_or(1, |series| series.count);
+    events.iter().map(|event| (event.note.clone().unwrap(), count(event))).collect()
 }
 
 #[tokio::test]
@@ -31,7 +28,7 @@ async fn kubectl_shows_a_reconcilers_event_under_its_object() {
         Ok(Action::done())
     };
     manager.add(Controller::for_kind::<ConfigMap>().reconcile(reconcile)).unwrap();
-    manager.run_until(eventually(async || stage.events().await.len()).is(1)).await.unwrap();
+    manager.run_until(eventually(async || events_of(&stage).await.len()).is(1)).await.unwrap();
 
     let mut describe = stage.plane.kubectl();
     describe.args(["describe", "configmap", "settings", "--namespace", &stage.namespace]);
@@ -48,7 +45,7 @@ async fn a_flood_takes_few_writes_and_its_count_is_flushed_on_shutdown() {
     let mut map = stage.create("noisy").await;
     let run = start(&manager);
     manager.events().normal(&map, "Synced", "again");
-    eventually(async || stage.events().await.len()).is(1).await;
+    eventually(async || events_of(&stage).await.len()).is(1).await;
 
     for version in 1..5000 {
         map.metadata.resource_version = Some(version.to_string());
@@ -56,7 +53,7 @@ async fn a_flood_takes_few_writes_and_its_count_is_flushed_on_shutdown() {
     }
     manager.stop();
     run.await.unwrap().unwrap();
-    assert_eq!(stage.events().await, [("again".to_owned(), 5000)]);
+    assert_eq!(events_of(&stage).await, [("again".to_owned(), 5000)]);
     assert_eq!(proxy.log().count(Requests::writes()), 2);
 }
 
@@ -70,13 +67,13 @@ async fn a_lost_reply_makes_no_duplicate_and_an_expired_event_comes_back() {
     let run = start(&manager);
     manager.events().normal(&map, "Synced", "done");
     eventually(async || proxy.log().count(Requests::create::<Event>().answered(409))).is(1).await;
-    assert_eq!(stage.events().await, [("done".to_owned(), 1)]);
+    assert_eq!(events_of(&stage).await, [("done".to_owned(), 1)]);
 
     stage.api::<Event>().delete_collection(&Default::default(), &Default::default()).await.unwrap();
     manager.events().normal(&map, "Synced", "done");
     manager.stop();
     run.await.unwrap().unwrap();
-    assert_eq!(stage.events().await, [("done".to_owned(), 2)]);
+    assert_eq!(events_of(&stage).await, [("done".to_owned(), 2)]);
 }
 
 #[tokio::test]
@@ -92,7 +89,7 @@ async fn awkward_names_and_long_notes_are_accepted() {
     manager.events().normal(&map, "", "the server wants a reason");
     manager.run_until(manager.elected()).await.unwrap();
 
-    assert_eq!(stage.events().await, [("fits".to_owned(), 1)]);
+    assert_eq!(events_of(&stage).await, [("fits".to_owned(), 1)]);
     assert_eq!(sample(&manager.metrics().render(), "windlass_events_dropped_total"), Some(1.0));
     let ours = ListParams::default().fields(&format!("reason={}", stage.namespace));
     let event =

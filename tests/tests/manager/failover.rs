@@ -5,11 +5,11 @@ use std::time::Duration;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::jiff::Timestamp;
 use rustix::process::Signal;
+use windlass_behaviour::Stage;
 use windlass_test::{Proxy, eventually};
 
 use crate::journal::{BRISK, Journal};
 use crate::process::{Process, electing_replica};
-use crate::support::Stage;
 
 #[tokio::test]
 async fn sigterm_hands_over_without_waiting_for_the_lease_to_expire() {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use rustix::process::Signal;
+use windlass_behaviour::Stage;
 use windlass_test::eventually;
 
 use crate::journal::Journal;
 use crate::process::{Process, electing_replica, replica};
-use crate::support::Stage;
 
 const TIMING: [&str; 3] = [
     "--leader-elect-lease-duration=4s",

@@ -8,11 +8,11 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::api::Patch;
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use windlass_behaviour::{ANY_PORT, Stage, get};
 use windlass_test::{ControlPlane, eventually};
 
 use crate::journal::Journal;
 use crate::process::{Process, electing_replica};
-use crate::support::{ANY_PORT, Stage, get};
 
 const ROUNDS: usize = 7;
 
@@ -21,7 +21,7 @@ const ROUNDS: usize = 7;
 async fn measure_handovers() {
     // Loading straight into etcd needs a control plane that no other test shares.
     let plane = Box::leak(Box::new(ControlPlane::builder().start().await.unwrap()));
-    let stage = Stage { plane, namespace: plane.namespace().await };
+    let stage = Stage::on(plane).await;
     let journal = Journal::open(&stage).await;
     let mut names = (0..).map(|number| format!("replica-{number}"));
     let mut start = async || {

@@ -12,9 +12,8 @@ use k8s_openapi::jiff::Timestamp;
 use kube::Api;
 use kube::api::{WatchEvent, WatchParams};
 use serde::de::DeserializeOwned;
+use windlass_behaviour::Stage;
 use windlass_test::eventually;
-
-use crate::support::Stage;
 
 /// Makes a dead leader cost the tests two seconds.
 pub(crate) const BRISK: [&str; 3] = [

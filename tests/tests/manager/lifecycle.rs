@@ -8,9 +8,8 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use tokio::sync::{mpsc, oneshot};
 use windlass::prelude::*;
 use windlass::{ErrorKind, Group, Runnable};
+use windlass_behaviour::{Stage, rule, start};
 use windlass_test::{Requests, eventually};
-
-use crate::support::{Stage, rule, start};
 
 fn idle_controller() -> Controller {
     Controller::for_kind::<ConfigMap>()

@@ -13,4 +13,3 @@ mod probes;
 mod process;
 mod prometheus;
 mod status;
-mod support;

@@ -2,9 +2,8 @@
 
 use k8s_openapi::api::authentication::v1::TokenReview;
 use windlass::Manager;
+use windlass_behaviour::{ANY_PORT, Stage, get, may_get_metrics, sample, send, start, token_of};
 use windlass_test::Requests;
-
-use crate::support::{ANY_PORT, Stage, get, may_get_metrics, sample, send, start, token_of};
 
 #[tokio::test]
 async fn the_page_holds_the_users_metrics_and_the_processs_but_no_other_managers() {

@@ -7,9 +7,8 @@ use k8s_openapi::api::core::v1::Secret;
 use tokio::sync::oneshot;
 use windlass::prelude::*;
 use windlass::{Group, Runnable};
+use windlass_behaviour::{ANY_PORT, Stage, get, rule, start};
 use windlass_test::eventually;
-
-use crate::support::{ANY_PORT, Stage, get, rule, start};
 
 #[tokio::test]
 async fn no_port_opens_unless_asked_for() {

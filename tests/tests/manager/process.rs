@@ -5,8 +5,7 @@ use std::path::Path;
 
 use tokio::process::Command;
 pub(crate) use windlass_behaviour::Process;
-
-use crate::support::Stage;
+use windlass_behaviour::Stage;
 
 pub(crate) const REPLICA: &str = env!("CARGO_BIN_EXE_replica");
 

@@ -7,10 +7,10 @@ use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 use tokio::process::Command;
 use widget::{Widget, WidgetSpec};
+use windlass_behaviour::{ANY_PORT, Stage, get, may_get_metrics, token_of};
 use windlass_test::eventually;
 
 use crate::process::{Process, REPLICA};
-use crate::support::{ANY_PORT, Stage, get, may_get_metrics, token_of};
 
 /// The query of every panel.
 fn queries(dashboard: &Value) -> Vec<String> {

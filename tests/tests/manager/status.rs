@@ -9,9 +9,8 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 use windlass::LeaderElection;
 use windlass::prelude::*;
+use windlass_behaviour::{ANY_PORT, Stage, get, send, start};
 use windlass_test::eventually;
-
-use crate::support::{ANY_PORT, Stage, get, send, start};
 
 const MARKUP: &str = r#"<img src=x onerror="document.title='injected'"> & </script>"#;
 const CONTENT: &str = "the-content-of-an-object";

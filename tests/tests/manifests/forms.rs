@@ -198,6 +198,29 @@ fn a_folder_loses_what_is_stale_and_nothing_of_the_users() {
 }
 
 #[test]
+fn the_users_own_definitions_stay_beside_the_written_ones() {
+    let folder = tempfile::tempdir().unwrap();
+    let line = format!("manifests --format=kustomize -o {}", folder.path().display());
+    let crds = folder.path().join("crds");
+    fs::create_dir(&crds).unwrap();
+    let mine = "kind: CustomResourceDefinition\n";
+    fs::write(crds.join("mine.yaml"), mine).unwrap();
+
+    specimen(line.split(' ')).unwrap();
+    let mut files = crds.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let written = files.find(|path| !path.ends_with("mine.yaml")).unwrap();
+    fs::copy(&written, crds.join("copy.yaml")).unwrap();
+    specimen(line.split(' ')).unwrap();
+    assert_eq!(fs::read_to_string(crds.join("mine.yaml")).unwrap(), mine);
+    assert_eq!(fs::read(crds.join("copy.yaml")).unwrap(), fs::read(&written).unwrap());
+
+    fs::write(&written, mine).unwrap();
+    let complaint = specimen(line.split(' ')).unwrap_err();
+    assert!(complaint.contains("was not written by this command"), "{complaint}");
+    assert_eq!(fs::read_to_string(written).unwrap(), mine);
+}
+
+#[test]
 fn options_that_cannot_work_are_refused() {
     for (command_line, cause) in [
         ("manifests -n Shop", "lowercase letters"),

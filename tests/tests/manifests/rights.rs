@@ -42,6 +42,27 @@ fn a_namespaced_operator_gets_nothing_outside_its_namespace() {
 }
 
 #[test]
+fn sharded_replicas_get_the_flag_and_may_manage_the_leases_of_their_namespace() {
+    let is_sharded = |command_line: &str| {
+        let objects = manifests(command_line);
+        let pod = &find(&objects, "Deployment")["spec"]["template"]["spec"];
+        pod["containers"][0]["args"].as_array().unwrap().contains(&json!("--sharded"))
+    };
+    let plain = "manifests -n team";
+    assert!(!is_sharded(plain));
+
+    for flag in ["--sharded", "--arg=--sharded"] {
+        let command_line = format!("{plain} {flag}");
+        assert!(is_sharded(&command_line), "{flag}");
+        let mut rules = rules(&command_line);
+        rules.retain(|rule| rule.contains("leases"));
+        let expected =
+            ["team leases[]: create delete list update", "team leases[specimen]: get watch"];
+        assert_eq!(rules, expected, "{flag}");
+    }
+}
+
+#[test]
 fn rights_follow_the_settings_of_the_cache_and_the_election() {
     let command_line = "--with=settings manifests --metrics=off -n own";
     let expected = [

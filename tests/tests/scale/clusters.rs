@@ -4,10 +4,11 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use serde_json::json;
 use windlass::prelude::*;
 use windlass::{CacheOptions, Config, ErrorKind, LeaderElection};
+use windlass_behaviour::{Stage, empty_map, object, start};
 use windlass_test::{ControlPlane, Requests, eventually};
 
 use crate::operator::Operator;
-use crate::support::{Seen, Stage, each, map, object, run, status};
+use crate::support::{Seen, builder, each, status};
 
 /// A namespace of the shared control plane, and one of the same name on a second server.
 async fn twins() -> (Stage, Stage) {
@@ -67,17 +68,17 @@ async fn a_process_reconciles_in_each_cluster_while_they_come_and_go() {
 #[tokio::test]
 async fn a_controller_keeps_a_copy_in_another_cluster() {
     let (home, far) = twins().await;
-    let (manager, link) = (home.manager().build().unwrap(), far.plane.proxy().await);
+    let (manager, link) = (builder(&home).build().unwrap(), far.plane.proxy().await);
     let copies = Watch::<ConfigMap>::new().itself().in_cluster("far");
     let copy = async |secret: Arc<Secret>, cx: Context| {
         let client = cx.cluster("far")?.client().namespaced(secret.key().namespace());
         if client.get::<ConfigMap>(secret.name()).await?.is_none() {
-            client.create(&map(secret.name())).await?;
+            client.create(&empty_map(secret.name())).await?;
         }
         Ok(Action::done())
     };
     manager.add(Controller::for_kind::<Secret>().watches(copies).reconcile(copy)).unwrap();
-    let _running = run(&manager);
+    let _running = start(&manager);
     let secret: Secret = object(json!({"metadata": {"name": "original"}}));
     home.client.create(&secret).await.unwrap();
     let delete_the_copy = async || {
@@ -106,7 +107,7 @@ async fn a_controller_keeps_a_copy_in_another_cluster() {
 #[tokio::test]
 async fn one_queue_serves_all_clusters_and_an_unreachable_one_fails_at_once() {
     let ((near, far), seen) = (twins().await, Seen::default());
-    let (manager, link) = (near.manager().build().unwrap(), far.plane.proxy().await);
+    let (manager, link) = (builder(&near).build().unwrap(), far.plane.proxy().await);
     let maps = Source::in_each_cluster(|cluster| {
         Watch::<ConfigMap>::new().enqueue(move |map| [(cluster.clone(), map.key().clone())])
     });
@@ -120,7 +121,7 @@ async fn one_queue_serves_all_clusters_and_an_unreachable_one_fails_at_once() {
     manager.add_cluster("near", near.plane.config(), near.cache()).unwrap();
     manager.add_cluster("far", link.config(), far.cache()).unwrap();
     manager.add_cluster("misspelt", Config::from_kubeconfig("missing.yaml"), far.cache()).unwrap();
-    let _running = run(&manager);
+    let _running = start(&manager);
 
     for name in ["far", "misspelt"] {
         let refusal =
@@ -138,12 +139,40 @@ async fn one_queue_serves_all_clusters_and_an_unreachable_one_fails_at_once() {
 }
 
 #[tokio::test]
+async fn a_cluster_that_one_controller_does_not_fit_is_refused_before_anything_is_added() {
+    let (stage, seen) = (Stage::new().await, Seen::default());
+    let (manager, link) = (builder(&stage).build().unwrap(), stage.plane.proxy().await);
+    let (noted, idle) = (seen.clone(), Seen::default());
+    let maps = move || Controller::for_kind::<ConfigMap>().reconciler(noted.names());
+    let secrets = move || Controller::for_kind::<Secret>().reconciler(idle.names());
+    manager.add_to_each_cluster(maps).unwrap();
+    manager.add_to_each_cluster(secrets).unwrap();
+    let _running = start(&manager);
+    manager.elected().await;
+
+    let owned = stage.cache().kind::<Secret>(CacheOptions::new().follow_shard_of::<ConfigMap>());
+    let refusal = manager.add_cluster("far", link.config(), owned).unwrap_err().to_string();
+    assert!(
+        refusal.contains("add cluster far") && refusal.contains("follows the shard"),
+        "{refusal}"
+    );
+    assert_eq!(manager.cluster_names(), [""; 0]);
+    assert_eq!(status(&manager).await["controllers"], json!([]));
+    assert!(!manager.metrics().render().contains("cluster="));
+
+    manager.add_cluster("far", stage.plane.config(), stage.cache()).unwrap();
+    stage.create("a").await;
+    seen.expect("a").await;
+    assert_eq!(link.connections(), 0);
+}
+
+#[tokio::test]
 async fn a_new_leader_sees_the_last_writes_in_a_further_cluster_and_is_fenced_there() {
     let (home, far) = twins().await;
     let election = LeaderElection::default().namespace(&home.namespace);
     let [old, new] =
-        [(); 2].map(|()| home.manager().leader_election(election.clone()).build().unwrap());
-    let _leading = run(&old);
+        [(); 2].map(|()| builder(&home).leader_election(election.clone()).build().unwrap());
+    let _leading = start(&old);
     old.elected().await;
 
     let link = far.plane.proxy().await;
@@ -156,7 +185,7 @@ async fn a_new_leader_sees_the_last_writes_in_a_further_cluster_and_is_fenced_th
     };
     let once = Source::stream(futures::stream::iter([()]));
     new.add(Controller::named("once").watches(once).reconciler(hand_out)).unwrap();
-    let standing_by = run(&new);
+    let standing_by = start(&new);
     new.cluster("far").unwrap().cache().wait_for_sync().await;
     let _lag = link.on(Requests::watches()).lag(std::time::Duration::from_secs(600));
     far.create("last").await;
@@ -166,5 +195,5 @@ async fn a_new_leader_sees_the_last_writes_in_a_further_cluster_and_is_fenced_th
     assert!(client.get::<ConfigMap>("last").await.unwrap().is_some());
     new.stop();
     standing_by.await.unwrap().unwrap();
-    assert_eq!(client.create(&map("late")).await.unwrap_err().kind(), ErrorKind::NotLeader);
+    assert_eq!(client.create(&empty_map("late")).await.unwrap_err().kind(), ErrorKind::NotLeader);
 }

@@ -8,20 +8,21 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use windlass::LeaderElection;
 use windlass::prelude::*;
+use windlass_behaviour::{Stage, start};
 use windlass_test::eventually;
 
 use crate::operator::Operator;
-use crate::support::{Seen, Stage, each, run, status};
+use crate::support::{Seen, builder, create_part, each, install_own_kind, own_kind, status};
 
 #[tokio::test]
 async fn a_process_starts_and_stops_a_controller_for_a_kind_that_it_is_told_of() {
     let stage = Stage::new().await;
     let (namespace, start) =
-        (&stage.namespace, format!("start {} Part", stage.own_kind().api_version()));
+        (&stage.namespace, format!("start {} Part", own_kind(&stage).api_version()));
     let mut operator = Operator::elastic(stage.plane.kubeconfig(), &[]);
     operator.order(&format!("namespaces {namespace}")).await;
-    stage.install_own_kind().await;
-    stage.create_part("first").await;
+    install_own_kind(&stage).await;
+    create_part(&stage, "first").await;
 
     operator.order(&start).await;
     operator.output.expect(format!("{namespace}/first exists in home")).await;
@@ -31,7 +32,7 @@ async fn a_process_starts_and_stops_a_controller_for_a_kind_that_it_is_told_of()
     let status = operator.status().await;
     assert_eq!((&status["controllers"], &status["caches"]), (&json!([]), &json!([])));
     assert_eq!(operator.ask("stop part").await, "error: not running");
-    stage.create_part("second").await;
+    create_part(&stage, "second").await;
     assert_eq!(operator.output.all(), [""; 0]);
 
     operator.order(&start).await;
@@ -41,13 +42,13 @@ async fn a_process_starts_and_stops_a_controller_for_a_kind_that_it_is_told_of()
 #[tokio::test]
 async fn a_kind_is_freed_with_the_last_controller_that_uses_it() {
     let (stage, seen) = (Stage::new().await, Seen::default());
-    let manager = stage.manager().build().unwrap();
+    let manager = builder(&stage).build().unwrap();
     for name in ["one", "two"] {
         manager
             .add(Controller::for_kind::<ConfigMap>().name(name).reconciler(seen.names()))
             .unwrap();
     }
-    let _running = run(&manager);
+    let _running = start(&manager);
     manager.elected().await;
 
     assert!(manager.remove_controller("one").await);
@@ -84,9 +85,9 @@ async fn a_name_stays_taken_until_the_last_reconcile_has_ended() {
             }
         })
     };
-    let manager = stage.manager().build().unwrap();
+    let manager = builder(&stage).build().unwrap();
     manager.add(slow()).unwrap();
-    let _running = run(&manager);
+    let _running = start(&manager);
     stage.create("work").await;
     seen.expect("begun").await;
 
@@ -104,13 +105,13 @@ async fn a_name_stays_taken_until_the_last_reconcile_has_ended() {
 #[tokio::test]
 async fn a_controller_that_waits_for_its_own_removal_is_aborted_and_the_manager_goes_on() {
     let (stage, seen) = (Stage::new().await, Seen::default());
-    let manager = stage.manager().grace_period(Duration::from_millis(100)).build().unwrap();
+    let manager = builder(&stage).grace_period(Duration::from_millis(100)).build().unwrap();
     let handle = manager.clone();
     let quitter = Controller::named("quitter").watches(Source::every(Duration::from_secs(60), ()));
     let quit =
         move |(), _: Context| handle.remove_controller("quitter").map(|_| Ok(Action::done()));
     manager.add(quitter.reconciler(quit)).unwrap();
-    let _running = run(&manager);
+    let _running = start(&manager);
 
     eventually(async || manager.has_controller("quitter")).is(false).await;
     manager.add(Controller::for_kind::<ConfigMap>().reconciler(seen.names())).unwrap();
@@ -123,10 +124,10 @@ async fn a_standby_frees_a_controller_that_never_ran() {
     let (stage, seen) = (Stage::new().await, Seen::default());
     let election = LeaderElection::default().namespace(&stage.namespace);
     let [leader, standby] =
-        [(); 2].map(|()| stage.manager().leader_election(election.clone()).build().unwrap());
-    let _leading = run(&leader);
+        [(); 2].map(|()| builder(&stage).leader_election(election.clone()).build().unwrap());
+    let _leading = start(&leader);
     leader.elected().await;
-    let _standing_by = run(&standby);
+    let _standing_by = start(&standby);
     stage.create("work").await;
 
     standby.add(Controller::for_kind::<ConfigMap>().reconciler(seen.names())).unwrap();

@@ -6,10 +6,11 @@ use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use serde_json::{Value, json};
 use windlass::prelude::*;
 use windlass::{CacheConfig, CacheOptions, Cluster, NamespaceList, Origin, Patch};
+use windlass_behaviour::{Stage, object};
 use windlass_test::{Requests, eventually};
 
 use crate::operator::Operator;
-use crate::support::{Stage, each, object};
+use crate::support::each;
 
 async fn label(stage: &Stage, tenant: Option<&str>) {
     let patch = Patch::merge(json!({"metadata": {"labels": {"tenant": tenant}}}));

@@ -1,5 +1,6 @@
 //! An operator as a child process.
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -8,8 +9,9 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
+use windlass_behaviour::get;
 
-use crate::support::{Seen, get};
+use crate::support::Seen;
 
 /// Killed when dropped. What it logged is shown if the test fails.
 pub(crate) struct Operator {
@@ -59,7 +61,8 @@ impl Operator {
     pub(crate) async fn status(&self) -> Value {
         let line = self.log.find(|line| line.contains("serving status")).await;
         let line: Value = serde_json::from_str(&line).unwrap();
-        let page = get(line["address"].as_str().unwrap(), "/status.json").await;
+        let address: SocketAddr = line["address"].as_str().unwrap().parse().unwrap();
+        let (_, page) = get(address, "/status.json").await;
         serde_json::from_str(&page).unwrap()
     }
 }

@@ -11,10 +11,11 @@ use serde_json::json;
 use widget::{Widget, WidgetSpec};
 use windlass::Patch;
 use windlass::prelude::*;
+use windlass_behaviour::Stage;
 use windlass_test::{Requests, eventually};
 
 use crate::operator::Operator;
-use crate::support::{Stage, divide_evenly, each};
+use crate::support::{divide_evenly, each};
 
 fn replica(stage: &Stage, kubeconfig: &Path, flags: &[&str]) -> Operator {
     let common = [

@@ -4,9 +4,8 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use serde_json::json;
 use windlass::{Client, Patch};
+use windlass_behaviour::{Stage, object};
 use windlass_test::eventually;
-
-use crate::support::{Stage, object};
 
 #[tokio::test]
 async fn a_sharded_operator_works_and_clears_away_a_dead_lease_under_its_own_role() {

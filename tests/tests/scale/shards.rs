@@ -9,9 +9,10 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use windlass::prelude::*;
 use windlass::{CacheConfig, CacheOptions, LeaderElection, ManagerBuilder, Patch, Watches};
+use windlass_behaviour::{Stage, object, start};
 use windlass_test::{Requests, eventually};
 
-use crate::support::{Seen, Stage, divide_evenly, each, object, run, status};
+use crate::support::{Seen, builder, divide_evenly, each, status};
 
 const KEYS: usize = 30;
 
@@ -26,7 +27,7 @@ fn replica(stage: &Stage) -> ManagerBuilder {
     let election = LeaderElection::default().namespace(&stage.namespace);
     let election =
         election.lease_duration(Duration::from_secs(12)).renew_deadline(Duration::from_secs(10));
-    let builder = stage.manager().leader_election(election.retry_period(Duration::from_secs(1)));
+    let builder = builder(stage).leader_election(election.retry_period(Duration::from_secs(1)));
     builder.cache(following(stage.cache())).sharded(true)
 }
 
@@ -34,7 +35,7 @@ async fn settle(managers: &[&Manager]) {
     divide_evenly(async || join_all(managers.iter().map(|manager| status(manager))).await).await;
 }
 
-async fn create_maps(stage: &Stage) -> Vec<Arc<ConfigMap>> {
+async fn create_maps(stage: &Stage) -> Vec<ConfigMap> {
     join_all((0..KEYS).map(async |number| stage.create(&format!("map-{number}")).await)).await
 }
 
@@ -45,7 +46,7 @@ async fn create_secret(stage: &Stage, name: &str, owner: &impl Object) {
     stage.client.create(&secret).await.unwrap();
 }
 
-async fn expect_each(seen: &Seen, maps: &[Arc<ConfigMap>], suffix: &str) {
+async fn expect_each(seen: &Seen, maps: &[ConfigMap], suffix: &str) {
     for map in maps {
         seen.expect(format!("{}{suffix}", map.name())).await;
     }
@@ -55,12 +56,12 @@ async fn expect_each(seen: &Seen, maps: &[Arc<ConfigMap>], suffix: &str) {
 async fn a_replica_stores_its_own_objects_and_reads_all() {
     let (stage, seen) = (Stage::new().await, Seen::default());
     let (maps, proxy) = (create_maps(&stage).await, stage.plane.proxy().await);
-    join_all(maps.iter().map(|map| create_secret(&stage, map.name(), &**map))).await;
+    join_all(maps.iter().map(|map| create_secret(&stage, map.name(), map))).await;
     let namespace = stage.client.get::<Namespace>(&stage.namespace).await.unwrap().unwrap();
     create_secret(&stage, "of-another-kind", &*namespace).await;
     let [ours, other] = [proxy.config(), stage.plane.config()]
         .map(|config| replica(&stage).config(config).build().unwrap());
-    let _running = [run(&ours), run(&other)];
+    let _running = [start(&ours), start(&other)];
     settle(&[&ours, &other]).await;
     ours.add(Controller::for_kind::<ConfigMap>().owns::<Secret>().reconciler(seen.names()))
         .unwrap();
@@ -126,13 +127,13 @@ async fn a_deletion_outlives_the_replica_that_had_it_queued() {
         manager.add(witness(&seen, &Arc::new(Semaphore::new(turns)))).unwrap();
         manager
     });
-    let (running, _inheriting) = (run(&doomed), run(&heir));
+    let (running, _inheriting) = (start(&doomed), start(&heir));
     settle(&[&doomed, &heir]).await;
     let maps = create_maps(&stage).await;
     for map in &maps {
         stage.client.delete(map).await.unwrap();
     }
-    drop(running);
+    running.abort();
     expect_each(&seen, &maps, " is gone").await;
 }
 
@@ -141,7 +142,7 @@ async fn a_deletion_is_finished_before_its_key_goes_to_a_replica_that_never_saw_
     let (stage, seen, turns) = (Stage::new().await, Seen::default(), Arc::new(Semaphore::new(0)));
     let [old, new] = [(); 2].map(|()| replica(&stage).build().unwrap());
     old.add(witness(&seen, &turns)).unwrap();
-    let _running = run(&old);
+    let _running = start(&old);
     settle(&[&old]).await;
     let maps = create_maps(&stage).await;
     let stored = async || status(&old).await["caches"][0]["objects"].clone();
@@ -151,7 +152,7 @@ async fn a_deletion_is_finished_before_its_key_goes_to_a_replica_that_never_saw_
     }
     eventually(stored).is(0).await;
 
-    let _joining = run(&new);
+    let _joining = start(&new);
     let share = async || status(&new).await["shard"]["share"].as_f64().unwrap();
     eventually(share).satisfies(|share| *share > 0.0).await;
     turns.add_permits(1);
@@ -176,7 +177,7 @@ async fn every_source_triggers_on_the_replica_that_has_the_key() {
         manager.add(undivided.reconciler(seen.names())).unwrap();
         manager
     });
-    let _running = managers.each_ref().map(run);
+    let _running = managers.each_ref().map(start);
     expect_each(&seen, &maps, "-twin").await;
     seen.expect("daily").await;
     seen.expect("streamed").await;
@@ -228,13 +229,13 @@ async fn a_replica_whose_controller_cannot_start_takes_no_keys() {
     let (stage, seen) = (Stage::new().await, Seen::default());
     let (old, proxy) = (replica(&stage).build().unwrap(), stage.plane.proxy().await);
     old.add(Controller::for_kind::<ConfigMap>().reconciler(seen.names())).unwrap();
-    let _running = run(&old);
+    let _running = start(&old);
     settle(&[&old]).await;
 
     let forbidden = proxy.on(Requests::all().of::<ConfigMap>()).fail(403);
     let new = replica(&stage).config(proxy.config()).build().unwrap();
     new.add(Controller::for_kind::<ConfigMap>().reconciler(seen.names())).unwrap();
-    let _joining = run(&new);
+    let _joining = start(&new);
     // It has looked at the other replicas often enough to have joined them.
     eventually(async || proxy.log().count(Requests::list::<Lease>()) > 5).is(true).await;
     assert_eq!(status(&old).await["shard"]["share"], 1.0);
@@ -260,7 +261,7 @@ async fn a_deletion_that_fails_at_first_is_finished_before_its_key_moves() {
         }
     }))
     .unwrap();
-    let _running = run(&old);
+    let _running = start(&old);
     settle(&[&old]).await;
     let maps = create_maps(&stage).await;
     join_all(maps.iter().map(|map| stage.client.delete(map))).await;
@@ -268,7 +269,7 @@ async fn a_deletion_that_fails_at_first_is_finished_before_its_key_moves() {
         .is(KEYS)
         .await;
 
-    let _joining = run(&new);
+    let _joining = start(&new);
     eventually(async || status(&old).await["shard"]["share"] != 1.0).is(true).await;
     cured.add_permits(1);
     expect_each(&seen, &maps, " is gone").await;
@@ -281,7 +282,7 @@ async fn a_deletion_that_a_lagging_heir_had_not_seen_reaches_it() {
     let [leaving, heir] = [stage.plane.config(), proxy.config()]
         .map(|config| replica(&stage).config(config).build().unwrap());
     heir.add(witness(&seen, &Arc::new(Semaphore::new(1)))).unwrap();
-    let _running = [run(&leaving), run(&heir)];
+    let _running = [start(&leaving), start(&heir)];
     settle(&[&leaving, &heir]).await;
 
     let watches = proxy.on(Requests::watch::<ConfigMap>()).hold();

@@ -1,97 +1,53 @@
-//! A namespace to work in, and a record of what an operator did.
+//! A kind that comes and goes, and a record of what an operator did.
 
 use std::sync::{Arc, Mutex};
 
-use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::DynamicObject;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio_util::task::AbortOnDropHandle;
 use windlass::prelude::*;
-use windlass::{CacheConfig, CacheOptions, Kind, ManagerBuilder};
-use windlass_test::{ControlPlane, eventually};
+use windlass::{Kind, ManagerBuilder};
+use windlass_behaviour::{ANY_PORT, Stage, get, object};
+use windlass_test::eventually;
 
-/// A namespace of the shared control plane, and a client that works in it with no cache.
-pub(crate) struct Stage {
-    pub(crate) plane: &'static ControlPlane,
-    pub(crate) namespace: String,
-    pub(crate) client: Client,
+/// A manager with a status page.
+pub(crate) fn builder(stage: &Stage) -> ManagerBuilder {
+    stage.manager().status_address(ANY_PORT)
 }
 
-impl Stage {
-    pub(crate) async fn new() -> Self {
-        let plane = ControlPlane::shared().await;
-        let namespace = plane.namespace().await;
-        Self { plane, client: Client::new(plane.config()).namespaced(&namespace), namespace }
-    }
-
-    pub(crate) fn cache(&self) -> CacheConfig {
-        CacheConfig::new().defaults(CacheOptions::new().namespaces([&self.namespace]))
-    }
-
-    pub(crate) fn manager(&self) -> ManagerBuilder {
-        let builder = Manager::builder("scale").config(self.plane.config()).cache(self.cache());
-        builder.status_address("127.0.0.1:0")
-    }
-
-    pub(crate) async fn create(&self, name: &str) -> Arc<ConfigMap> {
-        self.client.create(&map(name)).await.unwrap()
-    }
-
-    /// A kind that no other test uses, and that is not installed.
-    pub(crate) fn own_kind(&self) -> Kind {
-        Kind::new(&format!("{}.scale.test/v1", self.namespace), "Part")
-    }
-
-    pub(crate) async fn install_own_kind(&self) {
-        let group = self.own_kind().group().to_owned();
-        let schema = json!({"openAPIV3Schema": {"type": "object"}});
-        let definition = object(json!({
-            "metadata": {"name": format!("parts.{group}")},
-            "spec": {
-                "group": group,
-                "scope": "Namespaced",
-                "names": {"kind": "Part", "plural": "parts"},
-                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-            },
-        }));
-        self.plane.install_definition(definition).await;
-    }
-
-    pub(crate) async fn uninstall_own_kind(&self) {
-        let name = format!("parts.{}", self.own_kind().group());
-        let definition = self.client.get::<CustomResourceDefinition>(&name).await.unwrap();
-        self.client.delete(&definition.unwrap()).await.unwrap();
-    }
-
-    pub(crate) async fn create_part(&self, name: &str) {
-        let part: DynamicObject = object(json!({"metadata": {"name": name}}));
-        self.client.dynamic(self.own_kind()).create(&part).await.unwrap();
-    }
+/// A kind that no other test uses, and that is not installed.
+pub(crate) fn own_kind(stage: &Stage) -> Kind {
+    Kind::new(&format!("{}.scale.test/v1", stage.namespace), "Part")
 }
 
-pub(crate) fn object<K: DeserializeOwned>(json: Value) -> K {
-    serde_json::from_value(json).unwrap()
+pub(crate) async fn install_own_kind(stage: &Stage) {
+    let group = own_kind(stage).group().to_owned();
+    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    let definition = object(json!({
+        "metadata": {"name": format!("parts.{group}")},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": "Part", "plural": "parts"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    }));
+    stage.plane.install_definition(definition).await;
 }
 
-pub(crate) fn map(name: &str) -> ConfigMap {
-    object(json!({"metadata": {"name": name}}))
+pub(crate) async fn uninstall_own_kind(stage: &Stage) {
+    let name = format!("parts.{}", own_kind(stage).group());
+    let definition = stage.client.get::<CustomResourceDefinition>(&name).await.unwrap();
+    stage.client.delete(&definition.unwrap()).await.unwrap();
 }
 
-pub(crate) fn run(manager: &Manager) -> AbortOnDropHandle<windlass::Result<()>> {
-    let manager = manager.clone();
-    AbortOnDropHandle::new(tokio::spawn(async move { manager.run().await }))
-}
-
-pub(crate) async fn get(address: &str, path: &str) -> String {
-    let server = kube::Config::new(format!("http://{address}").parse().unwrap());
-    let request = http::Request::get(path).body(Vec::new()).unwrap();
-    kube::Client::try_from(server).unwrap().request_text(request).await.unwrap()
+pub(crate) async fn create_part(stage: &Stage, name: &str) {
+    let part: DynamicObject = object(json!({"metadata": {"name": name}}));
+    stage.client.dynamic(own_kind(stage)).create(&part).await.unwrap();
 }
 
 pub(crate) async fn status(manager: &Manager) -> Value {
-    let page = get(&manager.status_address().unwrap().to_string(), "/status.json").await;
+    let (_, page) = get(manager.status_address(), "/status.json").await;
     serde_json::from_str(&page).unwrap()
 }
 

@@ -5,18 +5,21 @@ use kube::core::DynamicObject;
 use serde_json::json;
 use windlass::Watches;
 use windlass::prelude::*;
+use windlass_behaviour::{Stage, object, start};
 use windlass_test::eventually;
 
-use crate::support::{Seen, Stage, each, object, run, status};
+use crate::support::{
+    Seen, builder, create_part, each, install_own_kind, own_kind, status, uninstall_own_kind,
+};
 
 #[tokio::test]
 async fn a_watch_is_added_to_a_running_controller_and_removed() {
     let (stage, seen) = (Stage::new().await, Seen::default());
-    let (manager, (watches, source)) = (stage.manager().build().unwrap(), Watches::new());
+    let (manager, (watches, source)) = (builder(&stage).build().unwrap(), Watches::new());
     manager
         .add(Controller::for_kind::<ConfigMap>().watches(source).reconciler(seen.names()))
         .unwrap();
-    let _running = run(&manager);
+    let _running = start(&manager);
     let cached = async || each(&status(&manager).await["caches"], "kind");
     let secrets = || Watch::<Secret>::new().itself();
     let create_secret = async |name: &str| {
@@ -45,7 +48,7 @@ async fn a_watch_is_added_to_a_running_controller_and_removed() {
 #[tokio::test]
 async fn an_optional_watch_starts_and_stops_with_its_crd() {
     let (stage, seen) = (Stage::new().await, Seen::default());
-    let (kind, noted) = (stage.own_kind(), seen.clone());
+    let (kind, noted) = (own_kind(&stage), seen.clone());
     let controller =
         Controller::for_kind::<ConfigMap>().owns_watch(Watch::dynamic(kind.clone()).optional());
     let controller = controller.reconcile(move |map: Arc<ConfigMap>, cx: Context| {
@@ -59,9 +62,9 @@ async fn an_optional_watch_starts_and_stops_with_its_crd() {
             Ok(Action::done())
         }
     });
-    let manager = stage.manager().build().unwrap();
+    let manager = builder(&stage).build().unwrap();
     manager.add(controller).unwrap();
-    let _running = run(&manager);
+    let _running = start(&manager);
     let state = async || {
         let status = status(&manager).await;
         json!({"ready": status["ready"], "absent": each(&status["caches"], "absent")})
@@ -73,11 +76,11 @@ async fn an_optional_watch_starts_and_stops_with_its_crd() {
         eventually(state).is(json!({"ready": true, "absent": [false, true]})).await;
         seen.clear();
 
-        stage.install_own_kind().await;
+        install_own_kind(&stage).await;
         seen.expect("with a part").await;
         eventually(state).is(json!({"ready": true, "absent": [false, false]})).await;
         seen.clear();
-        stage.uninstall_own_kind().await;
+        uninstall_own_kind(&stage).await;
         eventually(state).is(json!({"ready": true, "absent": [false, true]})).await;
         let owner = stage.client.get::<ConfigMap>("owner").await.unwrap().unwrap();
         let touch = |map: &mut ConfigMap| {
@@ -90,17 +93,17 @@ async fn an_optional_watch_starts_and_stops_with_its_crd() {
 #[tokio::test]
 async fn a_kind_is_optional_only_while_no_watch_insists_on_it() {
     let (stage, seen) = (Stage::new().await, Seen::default());
-    let manager = stage.manager().build().unwrap();
-    let parts = || Watch::dynamic(stage.own_kind());
+    let manager = builder(&stage).build().unwrap();
+    let parts = || Watch::dynamic(own_kind(&stage));
     manager.add(Controller::for_watch(parts().optional()).reconciler(seen.names())).unwrap();
     manager.add(Controller::for_watch(parts()).name("insistent").reconciler(seen.names())).unwrap();
-    let _running = run(&manager);
+    let _running = start(&manager);
     manager.elected().await;
     assert_eq!(status(&manager).await["ready"], false);
 
     manager.remove_controller("insistent").await;
     eventually(async || status(&manager).await["ready"].clone()).is(true).await;
-    stage.install_own_kind().await;
-    stage.create_part("late").await;
+    install_own_kind(&stage).await;
+    create_part(&stage, "late").await;
     seen.expect("late").await;
 }

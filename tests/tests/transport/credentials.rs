@@ -2,9 +2,10 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 use windlass::{Client, Config};
+use windlass_behaviour::token_of;
 use windlass_test::ControlPlane;
 
-use crate::{settings_of, token_of, whoami};
+use crate::{settings_of, whoami};
 
 #[tokio::test]
 async fn a_refused_token_is_replaced_from_wherever_it_came() -> Result<()> {

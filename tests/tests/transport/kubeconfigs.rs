@@ -5,9 +5,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use windlass::{Client, Config};
+use windlass_behaviour::token_of;
 use windlass_test::ControlPlane;
 
-use crate::{settings_of, token_of, whoami};
+use crate::{settings_of, whoami};
 
 /// A folder with the admin's `ca.crt`, `me.crt` and `me.key`, and a service account's `token`.
 struct Desk {

@@ -34,7 +34,3 @@ async fn settings_of(user: &User) -> Value {
     let output = user.kubectl().args(["config", "view", "--raw", "-o", "json"]).output().await;
     serde_json::from_slice(&output.unwrap().stdout).unwrap()
 }
-
-async fn token_of(user: &User) -> String {
-    settings_of(user).await["users"][0]["user"]["token"].as_str().unwrap().to_owned()
-}

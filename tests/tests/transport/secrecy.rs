@@ -8,9 +8,8 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde_json::json;
 use tracing_subscriber::util::SubscriberInitExt;
 use windlass::{CacheConfig, Cluster, Patch};
+use windlass_behaviour::token_of;
 use windlass_test::ControlPlane;
-
-use crate::token_of;
 
 const PASSWORD: &str = "correct-horse-battery";
 

@@ -1,37 +1,50 @@
 //! Self-managed certificates, with the API server as the judge of each.
 
 use std::collections::HashSet;
+use std::ops::Deref;
 use std::time::Duration;
 
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::api::{Api, ObjectMeta, PostParams};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::ResourceExt;
+use kube::api::{Api, DynamicObject, ObjectMeta, PostParams};
 use serde_json::json;
-use windlass::webhook::{Destination, SelfManaged, Server, ServerConfig, Webhook};
+use windlass::webhook::{Conversion, Destination, SelfManaged, Server, ServerConfig, Webhook};
 use windlass::{Client, Config};
-use windlass_test::{ControlPlane, Requests, eventually};
+use windlass_behaviour::{ANY_PORT, Stage, object};
+use windlass_test::{Requests, eventually};
 
 use crate::support::{is_stamped, run, stamp};
+use crate::versions::bell;
 
-struct Setting {
-    plane: &'static ControlPlane,
-    /// Also the name of the servers.
-    namespace: String,
+/// The namespace is also the name of the servers.
+struct Setting(Stage);
+
+impl Deref for Setting {
+    type Target = Stage;
+
+    fn deref(&self) -> &Stage {
+        &self.0
+    }
 }
 
 impl Setting {
     async fn new() -> Self {
-        let plane = ControlPlane::shared().await;
-        Self { plane, namespace: plane.namespace().await }
+        Self(Stage::new().await)
     }
 
-    fn replica(&self, config: Config, lifetime: Duration) -> Server {
+    fn server(&self, config: Config, lifetime: Duration) -> Server {
         let certificates = SelfManaged::in_secret("cert")
             .namespace(&self.namespace)
             .host("127.0.0.1")
             .lifetime(lifetime);
-        let settings = ServerConfig::new().address("127.0.0.1:0").self_managed(certificates);
-        let server = Server::new(&self.namespace, settings, &Client::new(config));
+        let settings = ServerConfig::new().address(ANY_PORT).self_managed(certificates);
+        Server::new(&self.namespace, settings, &Client::new(config))
+    }
+
+    fn replica(&self, config: Config, lifetime: Duration) -> Server {
+        let server = self.server(config, lifetime);
         let here = format!("kubernetes.io/metadata.name={}", self.namespace);
         let webhook = Webhook::for_kind::<ConfigMap>().namespace_selector(&*here);
         server.add(webhook.defaulter(stamp)).unwrap();
@@ -56,17 +69,8 @@ impl Setting {
             "sideEffects": "None",
         }));
         let configuration = json!({"metadata": {"name": self.namespace}, "webhooks": webhooks});
-        self.configurations()
-            .create(&PostParams::default(), &serde_json::from_value(configuration).unwrap())
-            .await
-            .unwrap();
+        self.configurations().create(&PostParams::default(), &object(configuration)).await.unwrap();
         eventually(async || is_stamped(&self.api()).await).await;
-    }
-
-    fn api<K: kube::Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>>(
-        &self,
-    ) -> Api<K> {
-        Api::namespaced(self.plane.kube_client(), &self.namespace)
     }
 
     fn configurations(&self) -> Api<MutatingWebhookConfiguration> {
@@ -135,9 +139,8 @@ async fn deleting_the_secret_replaces_the_certificate_and_needs_only_the_stated_
             json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules});
         let role_ref = json!({"kind": kind, "name": namespace});
         let binding = json!({"apiVersion": api_version, "kind": format!("{kind}Binding"), "metadata": metadata, "subjects": subjects, "roleRef": role_ref});
-        for object in [role, binding] {
-            let object: kube::api::DynamicObject = serde_json::from_value(object).unwrap();
-            Client::new(plane.config()).namespaced(namespace).create(&object).await.unwrap();
+        for rights in [role, binding] {
+            setting.client.create(&object::<DynamicObject>(rights)).await.unwrap();
         }
     }
     let _running = run(&replica).await;
@@ -146,6 +149,34 @@ async fn deleting_the_secret_replaces_the_certificate_and_needs_only_the_stated_
     let first_ca = setting.secret_entry("ca.crt").await.unwrap();
     setting.api::<Secret>().delete("cert", &Default::default()).await.unwrap();
     setting.see_a_rotation_through(&first_ca).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_definition_is_given_each_new_ca_and_goes_on_converting() {
+    let setting = Setting::new().await;
+    let server = setting.server(setting.plane.config(), Duration::from_secs(20));
+    server.add(Conversion::hub::<bell::v1::Bell>().spoke::<bell::v2::Bell>()).unwrap();
+    let _running = run(&server).await;
+    let destination = Destination::url(&format!("https://{}", server.ready().await));
+    let definition = server.registration(&destination).unwrap().definitions.remove(0);
+    let name = definition.name_any();
+    setting.plane.install_definition(definition).await;
+    let trusted = async || {
+        let definition = setting.client.get::<CustomResourceDefinition>(&name).await.unwrap()?;
+        let bundle = definition.spec.conversion.clone()?.webhook?.client_config?.ca_bundle?;
+        String::from_utf8(bundle.0).ok()
+    };
+    let converted = async || setting.api::<bell::v2::Bell>().get("a").await;
+
+    let first_ca = eventually(trusted).await;
+    setting.client.create(&bell::v1::Bell::new("a", bell::v1::Spec {})).await.unwrap();
+    eventually(converted).await;
+
+    setting.api::<Secret>().delete("cert", &Default::default()).await.unwrap();
+    let replaced =
+        |bundle: &Option<String>| bundle.as_ref().is_some_and(|it| !it.contains(&first_ca));
+    eventually(trusted).satisfies(replaced).await;
+    eventually(converted).await;
 }
 
 #[tokio::test]

@@ -106,3 +106,36 @@ pub(crate) mod v3 {
         }
     }
 }
+
+/// Another kind, whose definition can point at another server.
+pub(crate) mod bell {
+    use super::*;
+
+    pub(crate) mod v1 {
+        use super::*;
+
+        #[derive(kube::CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+        #[kube(group = "webhook.example.com", version = "v1", kind = "Bell", namespaced)]
+        pub(crate) struct Spec {}
+    }
+
+    pub(crate) mod v2 {
+        use super::*;
+
+        #[derive(kube::CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+        #[kube(group = "webhook.example.com", version = "v2", kind = "Bell", namespaced)]
+        pub(crate) struct Spec {}
+    }
+
+    impl From<v1::Bell> for v2::Bell {
+        fn from(_: v1::Bell) -> Self {
+            Self::new("", v2::Spec {})
+        }
+    }
+
+    impl From<v2::Bell> for v1::Bell {
+        fn from(_: v2::Bell) -> Self {
+            Self::new("", v1::Spec {})
+        }
+    }
+}
