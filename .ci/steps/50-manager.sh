@@ -17,4 +17,4 @@ KUBEBUILDER_DASHBOARD=$(realpath ../shared/kubebuilder-dashboard.json)
 export KUBEBUILDER_DASHBOARD
 
 cargo test --workspace --no-run # builds the widget binary
-cargo test --workspace --test manager -- --ignored go:: prometheus:: status::
+cargo test --workspace --test runtime -- --ignored manager::{go,prometheus,status}::

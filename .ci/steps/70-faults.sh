@@ -2,4 +2,4 @@
 # They mostly wait, so they run side by side.
 set -euo pipefail
 
-cargo test --workspace --test faults -- --ignored --test-threads=5
+cargo test --workspace --test runtime -- --ignored faults::

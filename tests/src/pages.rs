@@ -10,9 +10,11 @@ pub async fn get(address: impl Into<Option<SocketAddr>>, path: &str) -> (u16, St
 
 /// The status and body of any request.
 pub async fn send(
-    server: kube::Config,
+    mut server: kube::Config,
     request: http::request::Builder,
 ) -> anyhow::Result<(u16, String)> {
+    // Or kube would read all of the system's certificates, at each turn of a polling loop.
+    server.root_cert.get_or_insert_default();
     let reply = kube::Client::try_from(server)?.send(request.body(Vec::new().into())?).await?;
     let status = reply.status().as_u16();
     Ok((status, String::from_utf8(reply.into_body().collect_bytes().await?.to_vec())?))

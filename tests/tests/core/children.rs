@@ -32,7 +32,7 @@ fn declare_parts(rig: &mut Rig) -> Calls<String> {
 
 async fn want(rig: &Rig, parts: &[&str]) {
     let parts = Vec::from_iter(parts.iter().map(|name| json!({"name": name})));
-    raw_thing(&rig, "owner", json!({"parts": parts})).await;
+    raw_thing(rig, "owner", json!({"parts": parts})).await;
 }
 
 async fn expect(rig: &Rig, expected: &[&str]) {
