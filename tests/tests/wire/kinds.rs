@@ -48,9 +48,11 @@ async fn objects_of_many_kinds_read_the_same_in_both_encodings() {
         node::v1::{RuntimeClass}
         policy::v1::{PodDisruptionBudget}
         rbac::v1::{ClusterRole, ClusterRoleBinding, Role, RoleBinding}
-        resource::v1::{DeviceClass, ResourceClaim}
         scheduling::v1::{PriorityClass}
         storage::v1::{CSIDriver, StorageClass}
+    }
+    k8s_openapi::k8s_if_ge_1_34! {
+        compare! { server: resource::v1::{DeviceClass, ResourceClaim} }
     }
 }
 
