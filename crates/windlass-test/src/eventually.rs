@@ -1,6 +1,6 @@
 //! Assertions that wait.
 
-use std::fmt::Debug;
+use std::fmt::{self, Debug};
 use std::panic::{AssertUnwindSafe, Location};
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 /// Runs `probe` again and again until it passes, and fails the test with the last state that it
 /// saw if a minute goes by first. The minute is on tokio's clock.
 ///
-/// Awaited as it is, the probe passes when it returns a passing [`Verdict`]. With
+/// Awaited as it is, the probe passes when it returns a passing [`ProbeResult`]. With
 /// [`is`](Eventually::is) or [`satisfies`](Eventually::satisfies) it may return any state. A probe
 /// that panics, as a failed `assert!` or `unwrap` does, is tried again too.
 ///
@@ -39,6 +39,12 @@ pub struct Eventually<'a, F> {
     probe: F,
     limit: Duration,
     caller: &'a Location<'a>,
+}
+
+impl<F> Debug for Eventually<'_, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Eventually").field("limit", &self.limit).finish_non_exhaustive()
+    }
 }
 
 impl<T, F: AsyncFnMut() -> T> Eventually<'_, F> {
@@ -95,7 +101,7 @@ fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
     formatted.or(panic.downcast_ref::<&str>().copied()).unwrap_or("the probe panicked")
 }
 
-impl<'a, T: Verdict + 'a, F: AsyncFnMut() -> T + 'a> IntoFuture for Eventually<'a, F> {
+impl<'a, T: ProbeResult + 'a, F: AsyncFnMut() -> T + 'a> IntoFuture for Eventually<'a, F> {
     type Output = T::Value;
     type IntoFuture = LocalBoxFuture<'a, T::Value>;
 
@@ -105,7 +111,7 @@ impl<'a, T: Verdict + 'a, F: AsyncFnMut() -> T + 'a> IntoFuture for Eventually<'
 }
 
 /// What a probe of [`eventually`] can return: `true`, `Some`, `Ok` and `()` pass.
-pub trait Verdict {
+pub trait ProbeResult {
     /// What the assertion returns once it has passed.
     type Value;
 
@@ -113,7 +119,7 @@ pub trait Verdict {
     fn judge(self) -> Result<Self::Value, String>;
 }
 
-impl Verdict for () {
+impl ProbeResult for () {
     type Value = ();
 
     fn judge(self) -> Result<(), String> {
@@ -121,7 +127,7 @@ impl Verdict for () {
     }
 }
 
-impl Verdict for bool {
+impl ProbeResult for bool {
     type Value = ();
 
     fn judge(self) -> Result<(), String> {
@@ -129,7 +135,7 @@ impl Verdict for bool {
     }
 }
 
-impl<T> Verdict for Option<T> {
+impl<T> ProbeResult for Option<T> {
     type Value = T;
 
     fn judge(self) -> Result<T, String> {
@@ -137,7 +143,7 @@ impl<T> Verdict for Option<T> {
     }
 }
 
-impl<T, E: Debug> Verdict for Result<T, E> {
+impl<T, E: Debug> ProbeResult for Result<T, E> {
     type Value = T;
 
     fn judge(self) -> Result<T, String> {

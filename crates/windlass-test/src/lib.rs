@@ -11,6 +11,8 @@
 //! Setting up a fixture panics where it fails, since no test could go on without it. What depends
 //! on the machine or on a file returns an [`Error`].
 
+#![warn(missing_debug_implementations)]
+
 mod binaries;
 mod control_plane;
 mod convergence;
@@ -31,7 +33,7 @@ pub use control_plane::{
 };
 pub use convergence::Convergence;
 pub use error::{Error, Result};
-pub use eventually::{Eventually, Verdict, eventually};
+pub use eventually::{Eventually, ProbeResult, eventually};
 pub use intercept::{LoggedRequest, RequestLog, Requests, Rule, RuleBuilder, Verb};
 pub use memory::MemoryServer;
 pub use operator::{Operator, Reconciled};

@@ -1,5 +1,6 @@
 //! Runs controllers inside a test.
 
+use std::fmt;
 use std::thread;
 use std::time::Duration;
 
@@ -37,6 +38,12 @@ pub struct Operator {
     running: AbortOnDropHandle<windlass::Result<()>>,
     /// An in-memory server knows which events are on their way. Any other has to be asked.
     server: Option<MemoryServer>,
+}
+
+impl fmt::Debug for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Operator").field("manager", &self.manager).finish_non_exhaustive()
+    }
 }
 
 impl Operator {

@@ -5,13 +5,16 @@ use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, Secret, Service, ServiceAccount};
+use k8s_openapi::api::rbac::v1::RoleBinding;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResource;
 use kube::core::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use windlass::prelude::*;
 use windlass::{CacheConfig, CacheOptions, DeleteOptions, Group, Kind, LeaderElection, Runnable};
+use windlass_behaviour::object;
 
 #[derive(Parser)]
 struct Args {
@@ -33,6 +36,10 @@ enum Feature {
     Calls,
     /// Declares what those calls need
     Permissions,
+    /// Binds the role `admin`, with no right to
+    Binds,
+    /// Creates what its own webhook refuses, and something in the namespace `closing`
+    Trespasses,
     PodWebhook,
     /// Refuses every Pod and Secret
     StrictWebhooks,
@@ -97,6 +104,22 @@ async fn main() -> anyhow::Result<()> {
                 Ok(call_everything(&cx.client().namespaced("default")).await?)
             }))?,
             Feature::Permissions => permissions().into_iter().try_for_each(|it| manager.add(it))?,
+            Feature::Binds => {
+                manager.add(Permission::on::<RoleBinding>().create())?;
+                manager.add(Runnable::new("binds", Group::Leader, async |cx| {
+                    Ok(bind_admin(cx.client()).await?)
+                }))?;
+            }
+            Feature::Trespasses => {
+                manager.add(Permission::on::<ConfigMap>().create())?;
+                manager.add(
+                    Webhook::for_kind::<ConfigMap>().object_selector("trespass").validator(refuse),
+                )?;
+                manager.add(Runnable::new("trespasses", Group::Leader, async |cx| {
+                    trespass(cx.client()).await;
+                    Ok(())
+                }))?;
+            }
             Feature::PodWebhook => manager
                 .add(Webhook::for_kind::<Pod>().object_selector(&*args.name).validator(refuse))?,
             Feature::StrictWebhooks => {
@@ -135,6 +158,28 @@ async fn main() -> anyhow::Result<()> {
 
 async fn refuse<K: Sync>(_: &K, _: &Admission) -> Verdict {
     Err(Denial::forbidden("not here"))
+}
+
+async fn bind_admin(client: &Client) -> windlass::Result<()> {
+    let binding: RoleBinding = object(json!({
+        "metadata": {"name": "admins", "namespace": "default"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "admin"},
+    }));
+    client.create(&binding).await.map(drop)
+}
+
+async fn trespass(client: &Client) {
+    for metadata in [
+        json!({"name": "late", "namespace": "closing"}),
+        json!({"name": "unwelcome", "namespace": "default", "labels": {"trespass": ""}}),
+    ] {
+        let map: ConfigMap = object(json!({"metadata": metadata}));
+        // Its webhook fails in other ways until the server trusts it.
+        while !client.create(&map).await.is_err_and(|error| error.is_forbidden()) {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+    tracing::info!("refused twice");
 }
 
 /// Each has objects of its own, so that none stands in for another.

@@ -59,7 +59,7 @@ async fn users_and_service_accounts_have_only_the_rights_granted() {
 #[tokio::test]
 async fn a_server_that_cannot_start_is_reported_with_its_log() {
     let start = ControlPlane::builder().api_server_flag("--no-such-flag=1").start();
-    let error = start.await.err().unwrap().to_string();
+    let error = start.await.unwrap_err().to_string();
     assert!(error.contains("unknown flag: --no-such-flag"), "{error}");
 }
 
@@ -105,7 +105,7 @@ async fn an_existing_cluster_is_used_and_left_running() {
 
 #[tokio::test]
 async fn a_version_that_is_none_is_refused() {
-    let error = ControlPlane::builder().kubernetes_version("../1.34").start().await.err().unwrap();
+    let error = ControlPlane::builder().kubernetes_version("../1.34").start().await.unwrap_err();
     assert!(error.to_string().contains("is not a Kubernetes version"), "{error}");
 }
 

@@ -10,7 +10,7 @@ use crate::gadget::Gadget;
 use crate::operator::{gadgets, with_one_gadget};
 
 async fn complaint(controller: fn() -> Controller) -> String {
-    Convergence::of(controller).check(&with_one_gadget()).await.err().unwrap().to_string()
+    Convergence::of(controller).check(&with_one_gadget()).await.unwrap_err().to_string()
 }
 
 async fn create_child(gadget: &Gadget, cx: &Context) -> windlass::Result<String> {

@@ -76,7 +76,7 @@ async fn a_bad_path_is_named_with_the_cause() {
     ] {
         let path = folder.path().join(name);
         content.map(|content| fs::write(&path, content)).transpose().unwrap();
-        let error = install(&path).await.err().unwrap().to_string();
+        let error = install(&path).await.unwrap_err().to_string();
         assert!(error.contains(name) && error.contains(cause), "{error}");
     }
 }

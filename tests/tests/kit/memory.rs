@@ -17,7 +17,7 @@ fn a_seed_keeps_its_status_and_may_be_on_its_way_out() {
     let gadget = json!({ "metadata": metadata, "spec": {}, "status": { "replicas": 2 } });
     server.add::<Gadget>(from_value(gadget).unwrap());
 
-    let stored = server.get::<Gadget>("shop/a").unwrap();
+    let stored = server.get::<Gadget>(("shop", "a")).unwrap();
     assert!(stored.metadata.deletion_timestamp.is_some());
     assert_eq!(stored.status.unwrap().replicas, Some(2));
     assert!(server.get::<Gadget>("a").is_none());

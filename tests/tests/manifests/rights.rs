@@ -1,5 +1,7 @@
 //! The generated role has what the operator needs, and no more.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Service;
 use serde_json::{Value, json};
 use windlass::Client;
@@ -119,6 +121,33 @@ async fn a_missing_right_fails_the_test_and_is_named() {
     };
     let error = proof.await.unwrap_err().to_string();
     assert!(error.contains("forbidden to get configmaps default/get"), "{error}");
+    assert!(error.contains(r#"cannot get resource "configmaps""#), "{error}");
+}
+
+#[tokio::test]
+async fn handing_out_a_built_in_role_takes_the_right_to_bind_it() {
+    let proof = async {
+        let operator = deploy(ControlPlane::shared().await, "generous", "binds").start().await?;
+        operator.prove(tokio::time::sleep(Duration::from_secs(60))).await
+    };
+    let error = proof.await.unwrap_err().to_string();
+    assert!(
+        error.contains("forbidden to create rolebindings") && error.contains("`bind`"),
+        "{error}"
+    );
+    // `admin` has this only by way of `edit` and `view`.
+    assert!(error.contains(r#"Resources:["pods/log"]"#), "{error}");
+}
+
+#[tokio::test]
+async fn a_refusal_that_no_right_would_prevent_does_not_fail_the_proof() {
+    let plane = ControlPlane::shared().await;
+    for command in ["create namespace closing", "delete namespace closing --wait=false"] {
+        run(plane.kubectl(), command, "").await.unwrap();
+    }
+    let operator = deploy(plane, "trespasser", "trespasses").start().await.unwrap();
+    eventually(async || operator.log().contains("refused twice")).await;
+    operator.stop().await.unwrap();
 }
 
 #[tokio::test]

@@ -7,10 +7,12 @@ mod deploy;
 mod existing;
 mod outages;
 mod process;
+mod roles;
 mod servers;
 mod shared;
 mod user;
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -52,6 +54,12 @@ pub struct ControlPlane {
     admin: User,
     authority: Option<Arc<Authority>>,
     backing: Backing,
+}
+
+impl fmt::Debug for ControlPlane {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ControlPlane").field("admin", &self.admin).finish_non_exhaustive()
+    }
 }
 
 /// Whose the servers are.
@@ -109,6 +117,7 @@ impl ControlPlane {
         let plane = Self::join(&servers.url(), servers.folder.path(), authority, options).await?;
         servers.start_etcd().await?;
         servers.start_api_server(&plane.admin).await?;
+        roles::aggregate(plane.kube_client()).await?;
         crds::install(&plane.kube_client(), &definitions).await?;
         if options.controller_manager {
             servers.start_controller_manager(&plane.admin).await?;

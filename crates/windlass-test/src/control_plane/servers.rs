@@ -123,7 +123,7 @@ impl Servers {
         self.controller_manager = None;
         let defaults = [
             &format!("--kubeconfig={}", admin.kubeconfig().display()),
-            "--controllers=garbage-collector-controller,namespace-controller",
+            "--controllers=garbage-collector-controller,namespace-controller,clusterrole-aggregation-controller",
             "--leader-elect=false",
             "--secure-port=0",
             "--kube-api-qps=500",

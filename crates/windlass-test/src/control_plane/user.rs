@@ -1,5 +1,6 @@
 //! An identity at a server.
 
+use std::fmt;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -68,6 +69,12 @@ pub struct User {
     pub(crate) credentials: Value,
     kubeconfig: PathBuf,
     config: kube::Config,
+}
+
+impl fmt::Debug for User {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("User").field("kubeconfig", &self.kubeconfig).finish_non_exhaustive()
+    }
 }
 
 impl User {

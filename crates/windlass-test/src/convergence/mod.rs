@@ -3,6 +3,7 @@
 mod run;
 mod state;
 
+use std::fmt;
 use std::thread;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -43,6 +44,12 @@ use crate::operator::NAME;
 pub struct Convergence<'a> {
     build: Box<dyn Fn(Config) -> windlass::Result<Manager> + 'a>,
     ignored: Vec<String>,
+}
+
+impl fmt::Debug for Convergence<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Convergence").field("ignored", &self.ignored).finish_non_exhaustive()
+    }
 }
 
 impl<'a> Convergence<'a> {

@@ -20,6 +20,7 @@ struct Entry {
     target: Target,
     received: Instant,
     status: OnceLock<u16>,
+    refusal: OnceLock<String>,
     in_transit: InTransit,
 }
 
@@ -34,6 +35,7 @@ impl LoggedRequest {
             target,
             received: Instant::now(),
             status: OnceLock::new(),
+            refusal: OnceLock::new(),
             in_transit: Arc::default(),
         }))
     }
@@ -52,6 +54,15 @@ impl LoggedRequest {
 
     pub(super) fn set_status(&self, status: http::StatusCode) {
         let _ = self.0.status.set(status.as_u16());
+    }
+
+    pub(super) fn set_refusal(&self, message: String) {
+        let _ = self.0.refusal.set(message);
+    }
+
+    /// The message of a 403. It is there by the time that the status is.
+    pub(crate) fn refusal(&self) -> Option<&str> {
+        self.0.refusal.get().map(String::as_str)
     }
 
     /// The HTTP method.

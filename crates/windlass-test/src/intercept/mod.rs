@@ -11,12 +11,13 @@ use std::io;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::sleep;
+use windlass_wire::{Encoding, Envelope, Schema};
 
 pub(crate) use self::log::InTransit;
 pub use self::log::{LoggedRequest, RequestLog};
@@ -88,10 +89,15 @@ impl Interceptor {
         let (rules, watch) = self.admit(&request);
         // A task of its own, because a request on its way is not called back when its caller leaves.
         let exchange = tokio::spawn(async move {
-            let response = match before_server(&request, &rules).await? {
+            let mut response = match before_server(&request, &rules).await? {
                 Some(response) => response.map(whole_body),
                 None => server(request.clone()).await?,
             };
+            if response.status() == StatusCode::FORBIDDEN {
+                let body = std::mem::take(response.body_mut()).collect().await?.to_bytes();
+                request.set_refusal(message_in(&body).unwrap_or_default());
+                *response.body_mut() = whole_body(body);
+            }
             request.set_status(response.status());
             after_server(&rules).await?;
             Ok(match watch {
@@ -143,6 +149,16 @@ async fn after_server(rules: &[Arc<ActiveRule>]) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// What a `Status` says, in either encoding.
+fn message_in(body: &[u8]) -> Option<String> {
+    let (encoding, object) = match Envelope::open(body) {
+        Ok(envelope) => (Encoding::Protobuf, envelope.object),
+        Err(_) => (Encoding::Json, body),
+    };
+    let status: kube::core::Status = Schema::new("v1", "Status").decode(encoding, object).ok()?;
+    Some(status.message)
 }
 
 fn failure(code: u16, target: &Target) -> Response<Bytes> {

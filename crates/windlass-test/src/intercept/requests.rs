@@ -1,5 +1,6 @@
 //! Chooses requests.
 
+use std::fmt;
 use std::sync::Arc;
 
 use kube::Resource;
@@ -18,6 +19,12 @@ use super::{LoggedRequest, Verb};
 #[derive(Clone)]
 #[must_use]
 pub struct Requests(Arc<dyn Fn(&LoggedRequest) -> bool + Send + Sync>);
+
+impl fmt::Debug for Requests {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Requests").finish_non_exhaustive()
+    }
+}
 
 impl Requests {
     /// Every request.

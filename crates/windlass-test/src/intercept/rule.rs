@@ -1,5 +1,6 @@
 //! Faults for chosen requests.
 
+use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -47,6 +48,15 @@ pub struct RuleBuilder<'a> {
     requests: Requests,
     skip: usize,
     times: usize,
+}
+
+impl fmt::Debug for RuleBuilder<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RuleBuilder")
+            .field("skip", &self.skip)
+            .field("times", &self.times)
+            .finish_non_exhaustive()
+    }
 }
 
 impl<'a> RuleBuilder<'a> {
@@ -132,6 +142,12 @@ impl<'a> RuleBuilder<'a> {
 /// A fault in force. It ends when this is dropped, and what it held back goes on its way.
 #[must_use = "the rule ends when it is dropped: bind it to a name such as `_rule`"]
 pub struct Rule(Arc<ActiveRule>);
+
+impl fmt::Debug for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rule").field("hits", &self.hits()).finish_non_exhaustive()
+    }
+}
 
 impl Rule {
     /// How many requests it has acted on.

@@ -17,6 +17,7 @@ mod strategic;
 mod validate;
 mod verbs;
 
+use std::fmt;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -30,6 +31,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tower::util::BoxCloneSyncService;
+use windlass::AsKey;
 use windlass::{Client, Config};
 
 use self::object::{Object, text};
@@ -71,6 +73,12 @@ pub(crate) type Service =
 pub struct MemoryServer {
     store: Arc<Mutex<Store>>,
     pub(crate) interceptor: Interceptor,
+}
+
+impl fmt::Debug for MemoryServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryServer").finish_non_exhaustive()
+    }
 }
 
 impl Default for MemoryServer {
@@ -159,10 +167,14 @@ impl MemoryServer {
 
 /// Looking at it. These panic if `K` is not served or an object does not decode.
 impl MemoryServer {
-    /// The object called `name` or `namespace/name`. The namespace is `default` unless given.
+    /// The object with this key, as a client takes it. The namespace is `default` unless given.
     #[track_caller]
-    pub fn get<K: Resource<DynamicType = ()> + DeserializeOwned>(&self, name: &str) -> Option<K> {
-        let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
+    pub fn get<K: Resource<DynamicType = ()> + DeserializeOwned>(
+        &self,
+        key: impl AsKey,
+    ) -> Option<K> {
+        let (namespace, name) = key.as_key();
+        let namespace = if namespace.is_empty() { "default" } else { namespace };
         let is_named = |key: &Key| key.name == name && ["", namespace].contains(&&*key.namespace);
         self.read(is_named).or_fail().pop()
     }

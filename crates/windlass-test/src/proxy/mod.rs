@@ -3,6 +3,7 @@
 mod network;
 mod relay;
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,6 +45,12 @@ pub struct Proxy {
     interceptor: Interceptor,
     network: Arc<Network>,
     _task: AbortOnDropHandle<()>,
+}
+
+impl fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Proxy").field("admin", &self.admin).finish_non_exhaustive()
+    }
 }
 
 impl Proxy {

@@ -1,6 +1,7 @@
 //! The proxy's listener, and the faults that hit whole connections.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
@@ -30,7 +31,7 @@ struct State {
     waiting: HashMap<usize, Waker>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     FrozenBelow(usize),
     Refused,
@@ -130,6 +131,12 @@ impl Network {
 pub struct Outage {
     network: Weak<Network>,
     kind: Kind,
+}
+
+impl fmt::Debug for Outage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outage").field("kind", &self.kind).finish_non_exhaustive()
+    }
 }
 
 impl Drop for Outage {

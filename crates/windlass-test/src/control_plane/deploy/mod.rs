@@ -2,8 +2,8 @@
 
 mod manifests;
 mod program;
+mod rights;
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -137,7 +137,9 @@ impl Deployed<'_> {
     /// # Errors
     ///
     /// As soon as the operator exits, or one of its requests is answered with 403 Forbidden, even
-    /// if it gets over that. The error names the requests.
+    /// if it gets over that. The error names the requests and quotes the server. A 403 that no right
+    /// would prevent does not count: one from a webhook, an admission policy, a quota or Pod
+    /// security, or because the namespace or the CRD is being deleted.
     pub async fn prove<T>(mut self, test: impl Future<Output = T>) -> Result<T> {
         let outcome = tokio::select! {
             biased;
@@ -204,17 +206,7 @@ impl Deployed<'_> {
 
     fn check_rights(&mut self) -> Result<()> {
         self.open.extend(self.proxy.take_log().iter().cloned());
-        let answered = self.open.extract_if(.., |request| request.status().is_some());
-        let forbidden = answered.filter(|request| request.status() == Some(403));
-        let forbidden: BTreeSet<_> = forbidden.map(|request| request.summary()).collect();
-        if forbidden.is_empty() {
-            return Ok(());
-        }
-        Err(Error::new(format!(
-            "the operator was forbidden to {}. If its role lacks the right, declare a \
-             `Permission` with the controller's `needs`",
-            Vec::from_iter(forbidden).join(", and to ")
-        )))
+        rights::check(self.open.extract_if(.., |request| request.status().is_some()))
     }
 }
 
