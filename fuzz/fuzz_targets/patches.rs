@@ -5,7 +5,7 @@
 #[path = "../../crates/windlass/src/merge/mod.rs"]
 mod merge;
 
-use merge::{carry_over, json_patch, merge_patch, without_nulls};
+use merge::{carry_over, json_patch, merge_patch, parse_changed, without_nulls};
 use serde_json::{Value, json};
 
 /// Some that list items are known by, and some that a JSON pointer has to escape.
@@ -33,7 +33,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         assert_eq!(result.get(UNKNOWN), stored.get(UNKNOWN));
     }
     assert_eq!(carry_over(&stored, &other, &other), stored);
-    carry_over(&stored, &other, &target);
+
+    let patch = |[stored, before, after]: [&Value; 3]| {
+        merge_patch(stored, &carry_over(stored, before, after))
+    };
+    let texts = [&stored, &other, &target].map(Value::to_string);
+    let narrowed = parse_changed(texts.each_ref().map(String::as_bytes)).unwrap();
+    assert_eq!(patch(narrowed.each_ref()), patch([&stored, &other, &target]));
 });
 
 fn value(bytes: &mut impl Iterator<Item = u8>, depth: u8) -> Value {

@@ -1,5 +1,7 @@
 //! Kubernetes objects from the bytes that an API server sends, as JSON or protobuf. No I/O.
 //!
+//! This is an inner part of Windlass, and may change in any release. Operators do not use it.
+//!
 //! 1. [`WatchDecoder`] and [`ListDecoder`] cut a response into objects as its chunks arrive.
 //!    [`Envelope`] opens a protobuf response that holds one object.
 //! 2. [`Scanner`] reads the [`Header`] of an object, which is all that a cache needs to file it,

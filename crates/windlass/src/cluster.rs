@@ -13,8 +13,8 @@ use crate::{Cache, CacheConfig, Client, Config, Metrics, Recorder, Result};
 
 /// The client and cache of one API server.
 ///
-/// A manager has its own, and may [hold more](crate::Manager::add_cluster). Start one yourself to use a cache, or to
-/// [run a controller](crate::Controller::run), without a manager.
+/// A manager has its own, and may [hold more](crate::Manager::add_cluster). Start one yourself to
+/// use a cache, or to [run a controller](crate::Controller::run), without a manager.
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
@@ -30,9 +30,9 @@ impl Cluster {
     /// # Panics
     ///
     /// Outside a tokio runtime.
-    pub fn start(name: &str, config: Config, cache: CacheConfig) -> Result<Self> {
+    pub fn start(name: &str, config: impl Into<Config>, cache: CacheConfig) -> Result<Self> {
         let mut cluster =
-            Self::assemble(name, config, cache, Metrics::default(), Health::default())?;
+            Self::assemble(name, config.into(), cache, Metrics::default(), Health::default())?;
         let stop = CancellationToken::new();
         tokio::spawn(cluster.cache().run(stop.clone()));
         let events = Sender::new(cluster.events.clone(), cluster.transport().clone(), name);
@@ -53,11 +53,6 @@ impl Cluster {
         let events = Recorder::new(&metrics);
         let cache = Cache::new(cache, transport.clone(), Mapper::new(transport), metrics, health)?;
         Ok(Self { client: Client::over(cache, name), events, running: None })
-    }
-
-    pub(crate) fn uncached(name: &str, config: Config) -> Self {
-        Self::assemble(name, config, CacheConfig::new(), Metrics::default(), Health::default())
-            .expect("only the cache's settings can be refused, and these are the defaults")
     }
 
     /// The client, whose reads use the cache.
@@ -91,6 +86,22 @@ impl Cluster {
 
     pub(crate) fn transport(&self) -> &Transport {
         &self.cache().services().transport
+    }
+}
+
+impl Client {
+    /// A client of its own, with no cache and the field manager `windlass`. It connects on first use.
+    ///
+    /// ```
+    /// use windlass::{Client, Config};
+    ///
+    /// let client = Client::new(Config::from_kubeconfig("staging.yaml"));
+    /// ```
+    pub fn new(config: impl Into<Config>) -> Self {
+        let (metrics, health) = (Metrics::default(), Health::default());
+        Cluster::assemble("windlass", config.into(), CacheConfig::new(), metrics, health)
+            .expect("only the cache's settings can be refused, and these are the defaults")
+            .client
     }
 }
 

@@ -7,7 +7,8 @@ use smol_str::SmolStr;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Client, Cluster, Error, ErrorKind, Result};
+use crate::error::invalid;
+use crate::{Client, Cluster, Error, Result};
 
 /// Further clusters by name. Clones share them.
 #[derive(Clone, Default)]
@@ -33,9 +34,7 @@ impl Clusters {
             Some(Member { problem: Some(problem), .. }) => {
                 Err(problem.clone().context(format_args!("the cluster {name} is unreachable")))
             }
-            None => {
-                Err(Error::new(ErrorKind::InvalidInput, format!("there is no cluster {name:?}")))
-            }
+            None => Err(invalid(format!("there is no cluster {name:?}"))),
         }
     }
 

@@ -1,4 +1,43 @@
-//! Kubernetes' controller-runtime, for Rust.
+//! Kubernetes' controller-runtime, for Rust. You write one `async fn` that moves an object toward
+//! its spec, and Windlass does the rest.
+//!
+//! ```no_run
+//! use k8s_openapi::api::core::v1::Namespace;
+//! use windlass::prelude::*;
+//!
+//! #[tokio::main]
+//! async fn main() -> windlass::Result<()> {
+//!     let manager = Manager::from_args("teams")?;
+//!     manager.add(Controller::for_kind::<Namespace>().reconcile(reconcile))?;
+//!     manager.run().await
+//! }
+//!
+//! async fn reconcile(namespace: Arc<Namespace>, cx: Context) -> Outcome {
+//!     if let Some((team, _)) = namespace.name().split_once('-') {
+//!         cx.client().edit(&namespace, |namespace| namespace.set_label("team", team)).await?;
+//!     }
+//!     Ok(Action::done())
+//! }
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | Run an operator, with flags, probes and leader election | [`Manager`], [`LeaderElection`], [`Runnable`] |
+//! | Say what is reconciled, and when | [`Controller`], [`Watch`], [`Predicate`], [`Source`] |
+//! | Write a reconciler | [`Context`], [`Outcome`], [`Reconciler`], [`Children`] |
+//! | Read and write objects | [`Client`], [`Query`], [`Object`], [`Conditions`] |
+//! | Choose what is cached, and index it | [`CacheConfig`], [`Cache`], [`Metadata`] |
+//! | Default, validate or convert objects | [`webhook`] |
+//! | Report what happens | [`Recorder`], [`Metrics`] |
+//! | Generate CRDs and RBAC | [`Crd`], [`Permission`] |
+//! | Work without a manager | [`Client::new`], [`Cluster`], [`Config`] |
+//!
+//! The manual is in the repository's `docs` folder, and the crate `windlass-test` tests operators.
+//!
+//! Objects are the types of k8s-openapi 0.29 and of kube 5's `#[derive(CustomResource)]`. Your
+//! program chooses the Kubernetes version, with a feature of k8s-openapi. Windlass runs on tokio, and
+//! its API also has types of serde, serde_json, futures, http, bytes, tower, clap and
+//! tracing-subscriber.
 
 mod backoff;
 mod cache;
@@ -7,6 +46,7 @@ mod cluster;
 mod clusters;
 mod controller;
 mod crypto;
+mod digest;
 mod discovery;
 mod error;
 mod events;
@@ -63,10 +103,13 @@ pub mod prelude {
     pub use std::sync::Arc;
 
     #[doc(no_inline)]
+    pub use kube::core::DynamicObject;
+
+    #[doc(no_inline)]
     pub use crate::webhook::{Admission, Conversion, Denial, FieldErrors, Verdict, Webhook};
     #[doc(no_inline)]
     pub use crate::{
-        Action, Client, Conditions, Context, Controller, Crd, Ignore, Key, Manager, Metadata,
+        Action, Client, Conditions, Context, Controller, Crd, Ignore, Key, Kind, Manager, Metadata,
         Object, OrRetry, Outcome, Permission, Predicate, Query, ReconcileError, Reconciler, Source,
         Watch,
     };

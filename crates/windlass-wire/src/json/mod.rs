@@ -23,16 +23,14 @@ pub fn decode<T: DeserializeOwned>(object: &[u8]) -> Result<T> {
 }
 
 /// The name and the text of each member of a JSON object. The texts are not validated.
-pub fn members(object: &str) -> Result<Vec<(Cow<'_, str>, &str)>> {
-    let mut cursor = Cursor::new(object.as_bytes());
+pub fn members(object: &[u8]) -> Result<Vec<(Cow<'_, str>, &[u8])>> {
+    let mut cursor = Cursor::new(object);
     if !cursor.enter(b'{') {
         return Err(malformed());
     }
     let mut members = Vec::new();
     while let Some(key) = cursor.next_key()? {
-        let length = cursor.skip_value()?.len();
-        let text = object.get(cursor.position() - length..cursor.position());
-        members.push((key.text(), text.ok_or_else(malformed)?));
+        members.push((key.text(), cursor.skip_value()?));
     }
     Ok(members)
 }

@@ -120,15 +120,6 @@ impl Intake {
         Ingest { arrival: stage(encoding, false), transform }
     }
 
-    /// The record of a whole response body.
-    pub(crate) fn reply(&self, form: Form, encoding: Encoding, body: &[u8]) -> Result<Arc<Record>> {
-        let object = match encoding {
-            Encoding::Protobuf => Envelope::open(body).map_err(unreadable)?.object,
-            Encoding::Json => body,
-        };
-        self.open(form, encoding).record(object, None).map(Arc::new)
-    }
-
     /// `record`, which was taken in plainly, as this intake would have left it.
     pub(crate) fn adopt(&self, record: &Arc<Record>) -> Result<Arc<Record>> {
         if self.transform.is_none() {
@@ -156,6 +147,15 @@ impl Ingest {
         let Stage { scanner, codec } = &mut self.arrival;
         let header = scanner.scan(codec.encoding, object).map_err(unreadable)?.header;
         Ok((header.resource_version.into_owned(), header.initial_events_end))
+    }
+
+    /// The record of a whole response body.
+    pub(crate) fn reply(&mut self, body: &[u8]) -> Result<Arc<Record>> {
+        let object = match self.arrival.codec.encoding {
+            Encoding::Protobuf => Envelope::open(body).map_err(unreadable)?.object,
+            Encoding::Json => body,
+        };
+        self.record(object, None).map(Arc::new)
     }
 
     /// With a packer, the record is stored compactly, which pays if it is to stay.

@@ -11,8 +11,9 @@ use windlass_wire::{Encoding, Schema};
 
 use super::namespaces::Changing;
 use super::{Affinity, Form, NamespaceList, View};
+use crate::error::invalid;
 use crate::object::Endpoint;
-use crate::{Error, ErrorKind, FieldSelector, Kind, LabelSelector, Object, Query, Result};
+use crate::{Error, FieldSelector, Kind, LabelSelector, Object, Query, Result};
 
 /// Settings for a whole [`Cache`](super::Cache).
 ///
@@ -199,7 +200,7 @@ impl CacheOptions {
         listed.extend(namespaces.into_iter().map(|name| (SmolStr::new(name), None)));
         if listed.is_empty() || listed.contains_key("") {
             let cause = "the list of namespaces is empty, or holds an empty name";
-            self.error.get_or_insert(Error::new(ErrorKind::InvalidInput, cause));
+            self.error.get_or_insert(invalid(cause));
         }
         self
     }
@@ -254,7 +255,8 @@ impl CacheOptions {
     }
 
     /// Changes each object before it is stored, usually to drop what is never read. Writes do not
-    /// erase what it drops. Selectors and the built-in predicates see the object as it arrived.
+    /// erase what it drops. Selectors and the `*_changed` predicates see the object as it arrived;
+    /// [`Predicate::changed`](crate::Predicate::changed) and handlers see the result.
     ///
     /// In the defaults, `K` must be `DynamicObject`.
     pub fn transform<K: Object>(mut self, change: impl Fn(&mut K) + Send + Sync + 'static) -> Self {
@@ -314,7 +316,7 @@ impl CacheOptions {
     }
 
     fn check(&self, view: Option<&View>) -> Result<()> {
-        let refuse = |cause: String| Err(Error::new(ErrorKind::InvalidInput, cause));
+        let refuse = |cause: String| Err(invalid(cause));
         if let Some(kind) = self.transform.as_ref().and_then(|transform| transform.kind.as_ref())
             && view.is_none_or(|view| view.kind != *kind)
         {

@@ -9,7 +9,7 @@ use super::body::Packer;
 use super::codec::unreadable;
 use super::{Form, Intake, Record};
 use crate::object::Endpoint;
-use crate::transport::{Request, Response, Transport};
+use crate::transport::{Request, Response, Transport, url};
 use crate::{Error, Query, Result};
 
 /// The objects of one kind that the server finds for a query's namespace and selectors.
@@ -90,17 +90,4 @@ impl Fetch<'_> {
             url(path, self.query.parameters().into_iter().chain(parameters)),
         ))
     }
-}
-
-pub(crate) fn url(
-    mut path: String,
-    parameters: impl IntoIterator<Item = (&'static str, impl AsRef<str>)>,
-) -> String {
-    let mut parameters = parameters.into_iter().peekable();
-    if parameters.peek().is_none() {
-        return path;
-    }
-    path.push('?');
-    let start = path.len();
-    form_urlencoded::Serializer::for_suffix(path, start).extend_pairs(parameters).finish()
 }

@@ -38,7 +38,7 @@ use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
@@ -56,7 +56,7 @@ pub use changes::Changes;
 pub(crate) use codec::{Form, Intake, unreadable};
 pub use config::{CacheConfig, CacheOptions};
 pub(crate) use doubt::Lands;
-pub(crate) use fetch::{Fetch, Page, url};
+pub(crate) use fetch::{Fetch, Page};
 pub(crate) use identity::{Uid, Version};
 pub(crate) use informer::{Informer, Listener, Subscription};
 pub use namespaces::NamespaceList;
@@ -74,10 +74,11 @@ use self::budget::Budget;
 use self::services::Task;
 use self::table::UserIndex;
 use crate::discovery::Mapper;
+use crate::error::invalid;
 use crate::health::Health;
 use crate::object::Endpoint;
 use crate::transport::Transport;
-use crate::{Error, ErrorKind, Kind, Metrics, Object, Permission, Result, panic};
+use crate::{Kind, Metrics, Object, Permission, Result, panic};
 
 /// The objects that an operator watches, kept current by one shared watch for each kind.
 ///
@@ -159,9 +160,12 @@ impl Cache {
 
     /// Adds an index for [`Query::indexed`](crate::Query::indexed), and caches `K` if it was not.
     ///
-    /// `values` gives everything under which an object is to be found. An object that does not
-    /// decode is found under nothing. The index is built when it is first used, so it can be added
+    /// `values` gives everything under which an object is to be found, as owned strings. One that
+    /// does not decode is found under nothing. The index is built when it is first used, so it can be added
     /// before or after the start. Fails if `K` has an index of this name.
+    ///
+    /// Where only [`Metadata`](crate::Metadata) is cached, look up keys or metadata: a list of whole
+    /// objects would fetch them all from the server.
     ///
     /// ```
     /// # use k8s_openapi::api::core::v1::Pod;
@@ -181,7 +185,7 @@ impl Cache {
         let mut indexes = informer.indexes.write();
         if indexes.iter().any(|index| index.name == name) {
             let message = format!("{} already has an index called {name:?}", informer.kind());
-            return Err(Error::new(ErrorKind::InvalidInput, message));
+            return Err(invalid(message));
         }
         let index = SmolStr::new(name);
         let values = Box::new(move |record: &Arc<Record>| {
@@ -324,8 +328,7 @@ impl Cache {
             |informer: &Informer| form == Form::Metadata || informer.form() > Form::Metadata;
         let cached =
             self.shared.config.serves_reads(&kind) && informer.as_deref().is_some_and(holds_enough);
-        let route =
-            Arc::new(Route { endpoint, form, informer, cached, live_lists: AtomicU32::new(0) });
+        let route = Arc::new(Route::new(endpoint, form, informer, cached));
         self.shared.routes.write().insert(id, route.clone());
         Ok(route)
     }
@@ -382,7 +385,7 @@ impl InformerHandle {
     /// until the list that completes them.
     pub(crate) fn subscribe(&self, mut listener: Listener) -> Subscription {
         let form = self.form;
-        let lacks = move |state: &Arc<Record>| state.codec.form < form;
+        let lacks = move |state: &Arc<Record>| !state.serves(form);
         self.informer.subscribe(Box::new(move |delta| match &delta.old {
             _ if lacks(delta.latest()) => {}
             Some(old) if lacks(old) => {

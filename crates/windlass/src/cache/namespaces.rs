@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::partition::Partition;
 use super::{Cache, CacheConfig, CacheOptions, Delta, Informer, Origin, Services, View, reflector};
+use crate::error::invalid;
 use crate::names::is_label;
 use crate::object::Endpoint;
 use crate::{Error, ErrorKind, LabelSelector, Metadata, Metrics, Query, Result};
@@ -62,7 +63,7 @@ impl NamespaceList {
         let names: BTreeSet<_> = namespaces.into_iter().map(SmolStr::new).collect();
         if let Some(name) = names.iter().find(|name| !is_label(name)) {
             let cause = format!("{name:?} cannot name a namespace");
-            return Err(Error::new(ErrorKind::InvalidInput, cause));
+            return Err(invalid(cause));
         }
         self.0.send_replace(Some(Ok(names)));
         Ok(())

@@ -13,7 +13,8 @@ use super::informer::Informer;
 use super::partition::Partition;
 use super::table::Search;
 use super::{Form, Record, Version};
-use crate::{Backoff, Error, ErrorKind, Exponential, FieldSelector, Key, Query, Result};
+use crate::error::invalid;
+use crate::{Backoff, Error, Exponential, FieldSelector, Key, Query, Result};
 
 /// Past this many doubts, one list of the partition costs less than a request for each.
 const MAX_SETTLED_BY_NAME: usize = 16;
@@ -248,5 +249,5 @@ fn find<'a>(partitions: &'a [Arc<Partition>], namespace: &str) -> Option<&'a Arc
 
 pub(crate) fn unknown_index(kind: &crate::Kind, name: &str) -> Error {
     let message = format!("{kind} has no index called {name:?}; add it with Cache::index");
-    Error::new(ErrorKind::InvalidInput, message)
+    invalid(message)
 }

@@ -1,6 +1,7 @@
 //! One state of one object: a header to work with, and bytes to decode on demand.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
@@ -8,10 +9,10 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use smallvec::SmallVec;
-use windlass_wire::Header;
+use windlass_wire::{Encoding, Header};
 
 use super::body::Body;
-use super::codec::{Codec, Retention};
+use super::codec::{Codec, Form, Retention};
 use super::{Ties, Uid, Version};
 use crate::{Error, ErrorKind, Key, Kind, Object, Query, Result};
 
@@ -59,6 +60,11 @@ impl Record {
         &self.codec.kind
     }
 
+    /// Whether it holds all that a view in `form` needs.
+    pub(crate) fn serves(&self, form: Form) -> bool {
+        self.codec.form >= form
+    }
+
     /// The object as a `K`, shared with other readers if it was read lately.
     pub(crate) fn read<K: Object>(self: &Arc<Self>) -> Result<Arc<K>> {
         self.read_keeping(false)
@@ -102,6 +108,16 @@ impl Record {
             .map_err(|error| self.decode_error(error))
     }
 
+    /// The text of [`Record::exact_json`], which takes no parsing if it is what was stored.
+    pub(crate) fn exact_text(&self) -> Result<Option<Cow<'_, [u8]>>> {
+        match *self.codec {
+            Codec { encoding: Encoding::Json, transformed: false, .. } => {
+                Ok(Some(self.body.bytes()))
+            }
+            _ => Ok(self.exact_json()?.map(|json| json.to_string().into_bytes().into())),
+        }
+    }
+
     /// Whether the parts of `query` that the header can answer hold.
     pub(crate) fn matches(&self, query: &Query) -> bool {
         (query.namespace.is_empty() || query.namespace == self.key.namespace())
@@ -143,7 +159,7 @@ impl Record {
         if let Some(home) = &self.codec.home
             && !self.undecodable.swap(true, Relaxed)
         {
-            home.undecodable.inc();
+            home.undecodable.add(1);
             tracing::warn!(%error, "an object does not fit its Rust type");
         }
     }
@@ -152,7 +168,7 @@ impl Record {
 impl Drop for Record {
     fn drop(&mut self) {
         if let (true, Some(home)) = (*self.undecodable.get_mut(), &self.codec.home) {
-            home.undecodable.dec();
+            home.undecodable.add(-1);
         }
     }
 }

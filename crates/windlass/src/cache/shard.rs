@@ -11,9 +11,10 @@ use super::change::{Delta, Deltas, Origin};
 use super::doubt::Read;
 use super::partition::State;
 use super::{Cache, Informer, Record};
+use crate::error::invalid;
 use crate::object::Endpoint;
 use crate::slot::{Slot, Slots};
-use crate::{AsKey, Error, ErrorKind, Kind, Result};
+use crate::{AsKey, Kind, Result};
 
 /// Whose key decides which replica an object belongs to.
 #[derive(Clone, Debug)]
@@ -100,7 +101,7 @@ impl Cache {
             }
         };
         let message = format!("{cause} a controller whose keys are divided among the replicas");
-        Err(Error::new(ErrorKind::InvalidInput, message))
+        Err(invalid(message))
     }
 }
 

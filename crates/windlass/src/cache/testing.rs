@@ -54,6 +54,6 @@ impl Sample {
                 {"apiVersion": "v1", "kind": "Node", "name": owner, "uid": owner, "controller": true}
             ],
         }});
-        intake.reply(Form::Json, Encoding::Json, object.to_string().as_bytes()).unwrap()
+        intake.open(Form::Json, Encoding::Json).reply(object.to_string().as_bytes()).unwrap()
     }
 }

@@ -118,7 +118,7 @@ impl PendingWrite<'_> {
                     return informer.rewind(partition);
                 }
                 let fits = ours
-                    && record.codec.form >= informer.form()
+                    && record.serves(informer.form())
                     && partition.scope.fields.needs_only_key();
                 match fits.then(|| informer.intake.adopt(record)) {
                     Some(Ok(record)) => {

@@ -10,9 +10,10 @@ use serde::Deserialize;
 use windlass_wire::{Encoding, Envelope, ListDecoder, Schema};
 
 use super::send::{JSON, Write, effect_of, may_have_landed};
-use super::{Client, Ignore, invalid, to_json};
-use crate::cache::{Effect, Form, Intake, Intent, Lands, Route, SentAt, Uid, unreadable, url};
-use crate::transport::Request;
+use super::{Client, Ignore, to_json};
+use crate::cache::{Effect, Form, Intake, Intent, Lands, Route, SentAt, Uid, unreadable};
+use crate::error::invalid;
+use crate::transport::{Request, url};
 use crate::{AsKey, AsObject, FieldSelector, Key, Metadata, Object, Query, Result};
 
 /// How to delete.
@@ -27,6 +28,7 @@ pub struct DeleteOptions {
 
 /// What happens to the objects that a deleted object owns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Propagation {
     /// They are collected after it has gone. This is the default, for Jobs too.
     Background,
@@ -147,7 +149,7 @@ impl Client {
     async fn send_delete(&self, route: &Route, key: Key, options: DeleteOptions) -> Result<()> {
         let expected = options.uid.as_deref().map(Uid::new);
         let write = Write::new("delete", Method::DELETE, key, self.delete_body(route, options)?);
-        let (form, intake) = route.reply();
+        let form = route.reply_form();
         self.write(route, write, form.accept(), |encoding, body| {
             let effect = match status_in(encoding, body)? {
                 Some(status) => {
@@ -157,7 +159,7 @@ impl Client {
                         .or(expected)
                         .map_or(Effect::Unseen, Effect::Deleted)
                 }
-                None => match intake.reply(form, encoding, body)? {
+                None => match route.reply(form, encoding, body)? {
                     record if record.deleting => effect_of(record),
                     record => Effect::Deleted(record.uid),
                 },

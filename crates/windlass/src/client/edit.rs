@@ -3,30 +3,26 @@
 //! The change is the difference between the typed object before and after. It is carried over to
 //! the JSON that the server holds, and sent as a merge patch that names the resourceVersion.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
-use foldhash::HashMap;
-use foldhash::quality::FixedState;
 use http::Method;
 use kube::core::{ObjectMeta, Status};
-use parking_lot::Mutex;
-use serde_json::{Value, json};
-use tokio::time::Instant;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::patch::MERGE;
 use super::send::Write;
-use super::{Client, invalid, to_json, unserializable};
+use super::{Client, to_json};
 use crate::cache::{Form, Intent, Lands, Record, Route, Uid, Version};
-use crate::merge::{carry_over, merge_patch};
+use crate::digest::digest;
+use crate::error::invalid;
+use crate::merge::{carry_over, merge_patch, parse_changed};
 use crate::{AsKey, AsObject, Backoff, Error, Exponential, Key, Object, Result, WithStatus};
 
 const MAX_CONFLICTS: u32 = 12;
 const CONFLICT_BACKOFF: Exponential =
     Exponential::new(Duration::from_millis(2), Duration::from_millis(500));
-const MAX_FUTILE_PATCHES: usize = 100_000;
-const FUTILE_FOR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Part {
@@ -67,12 +63,6 @@ impl Guard {
         }
     }
 }
-
-/// Patches that the server answered without a change, since they only removed what it defaults.
-/// Sending one again to the same version of the same object would do the same, until a CRD or a
-/// webhook changes.
-#[derive(Default)]
-pub(super) struct FutilePatches(Mutex<HashMap<u64, Instant>>);
 
 impl Client {
     /// Saves the changes that were made to `object` since it was read, and fails with a conflict if
@@ -230,49 +220,39 @@ impl Client {
         if before == after {
             return Ok(seen.clone());
         }
-        let (before, after) = (part.of(before)?, part.of(after)?);
-        if before == after {
-            return Ok(seen.clone());
-        }
-        let renamed = |field| before["metadata"][field] != after["metadata"][field];
-        if renamed("name") || renamed("namespace") && !after["metadata"]["namespace"].is_null() {
-            return Err(invalid(format!(
-                "update {}: its name and namespace cannot change",
-                seen.key
-            )));
-        }
-
-        let exact = match whole.exact_json() {
+        let exact = match whole.exact_text() {
             // An object that is nested too deeply to decode must still get rid of its finalizers.
             Err(_) if route.form == Form::Metadata => {
-                Some(json!({"metadata": whole.decode::<Head>()?.metadata}))
+                Some(to_json(&whole.decode::<Head<Value>>()?)?.into())
             }
             exact => exact?,
         };
-        let stored = match exact {
-            Some(stored) => stored,
+        let patch = match exact {
+            Some(stored) => part.patch(&seen.key, [&stored, before, after])?,
+            // Whether there is a change can be told without asking the server.
+            None if part.patch(&seen.key, [before, before, after])?.is_none() => None,
             None => match self.get_live(route, Form::Json, &seen.key).await? {
-                live if live.version == seen.version => live.decode()?,
+                live if live.version == seen.version => {
+                    let stored = live.exact_text()?.unwrap_or_default();
+                    part.patch(&seen.key, [&stored, before, after])?
+                }
                 _ => return Err(modified(route, &seen.key)),
             },
         };
-        let Some(mut patch) = merge_patch(&stored, &carry_over(&stored, &before, &after)) else {
-            return Ok(seen.clone());
-        };
+        let Some(mut patch) = patch else { return Ok(seen.clone()) };
         let moves =
             ["labels", "ownerReferences"].iter().any(|f| patch["metadata"].get(f).is_some());
         let Some(fields) = patch.as_object_mut() else {
             return Err(invalid("an object is not a map"));
         };
         let metadata = fields.entry("metadata").or_insert(Value::Null);
-        metadata["resourceVersion"] = stored["metadata"]["resourceVersion"].clone();
+        metadata["resourceVersion"] =
+            whole.decode::<Head<Versioned>>()?.metadata.resource_version.into();
 
         let body = to_json(&patch)?;
         let futile = &self.settings.futile_patches;
-        // A new schema, which may keep a field that the old one pruned, forces a list.
-        let lists = route.informer.as_ref().map(|informer| informer.relists.get());
-        let digest = FixedState::default().hash_one((seen.uid, part, &body, lists));
-        if futile.holds(digest) {
+        let digest = digest(&(part, &body));
+        if futile.holds(route, seen, digest) {
             return Ok(seen.clone());
         }
         let write = Write {
@@ -286,25 +266,42 @@ impl Client {
         };
         let result = self.write_object(route, write).await?;
         if result.version == seen.version && !result.deleting && !self.settings.dry_run {
-            futile.remember(digest);
+            futile.remember(route, seen, digest);
         }
         Ok(result)
     }
 }
 
-#[derive(serde::Deserialize)]
-struct Head {
-    metadata: Value,
+#[derive(Deserialize, Serialize)]
+struct Head<M> {
+    metadata: M,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Versioned {
+    resource_version: Option<String>,
 }
 
 /// Gives the JSON of a record's typed object before and after a change.
 type Change<'a> = dyn FnMut(&Arc<Record>) -> Result<(Vec<u8>, Vec<u8>)> + Send + 'a;
 
 impl Part {
-    /// The part of an object's JSON that this kind of write may change.
-    fn of(self, json: &[u8]) -> Result<Value> {
-        let mut object: serde_json::Map<_, _> =
-            serde_json::from_slice(json).map_err(unserializable)?;
+    /// The merge patch for a change to this part, from the stored JSON and that before and after.
+    fn patch(self, key: &Key, texts: [&[u8]; 3]) -> Result<Option<Value>> {
+        let [stored, mut before, mut after] = parse_changed(texts)
+            .map_err(|cause| invalid(format!("update {key}")).with_source(cause))?;
+        [&mut before, &mut after].into_iter().for_each(|object| self.confine(object));
+        let renamed = |field| before["metadata"][field] != after["metadata"][field];
+        if renamed("name") || renamed("namespace") && !after["metadata"]["namespace"].is_null() {
+            return Err(invalid(format!("update {key}: its name and namespace cannot change")));
+        }
+        Ok(merge_patch(&stored, &carry_over(&stored, &before, &after)))
+    }
+
+    /// Drops what this kind of write may not change.
+    fn confine(self, object: &mut Value) {
+        let Some(object) = object.as_object_mut() else { return };
         object.retain(|name, _| match self {
             Self::Main => name != "apiVersion" && name != "kind",
             Self::Status => name == "status",
@@ -312,21 +309,6 @@ impl Part {
         if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
             metadata.retain(|name, _| name != "managedFields" && name != "resourceVersion");
         }
-        Ok(object.into())
-    }
-}
-
-impl FutilePatches {
-    fn holds(&self, digest: u64) -> bool {
-        self.0.lock().get(&digest).is_some_and(|sent| sent.elapsed() < FUTILE_FOR)
-    }
-
-    fn remember(&self, digest: u64) {
-        let mut digests = self.0.lock();
-        if digests.len() >= MAX_FUTILE_PATCHES {
-            digests.clear();
-        }
-        digests.insert(digest, Instant::now());
     }
 }
 

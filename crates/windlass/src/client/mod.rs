@@ -5,6 +5,7 @@
 mod delete;
 mod edit;
 mod finalizer;
+mod futile;
 mod ignore;
 mod journal;
 mod patch;
@@ -30,9 +31,10 @@ pub use subresource::Subresource;
 pub use upsert::Upserted;
 pub(crate) use write::apply_body;
 
-use self::edit::FutilePatches;
+use self::futile::FutilePatches;
 use crate::cache::Route;
-use crate::{Cache, Cluster, Config, Error, ErrorKind, Key, Kind, Object, Query, Result};
+use crate::error::invalid;
+use crate::{Cache, Error, ErrorKind, Key, Kind, Object, Query, Result};
 
 /// Reads and writes objects.
 ///
@@ -81,6 +83,7 @@ type Fence = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// What the server does about unknown or repeated fields in a write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum FieldValidation {
     /// It drops them.
     Ignore,
@@ -91,17 +94,6 @@ pub enum FieldValidation {
 }
 
 impl Client {
-    /// A client of its own, with no cache and the field manager `windlass`. It connects on first use.
-    ///
-    /// ```
-    /// use windlass::{Client, Config};
-    ///
-    /// let client = Client::new(Config::from_kubeconfig("staging.yaml"));
-    /// ```
-    pub fn new(config: Config) -> Self {
-        Cluster::uncached("windlass", config).client().clone()
-    }
-
     pub(crate) fn over(cache: Cache, field_manager: &str) -> Self {
         let settings = Settings {
             cache,
@@ -132,7 +124,8 @@ impl Client {
         self.with(|settings| settings.namespace = Some(namespace.into()))
     }
 
-    /// Takes `DynamicObject` and `Metadata<DynamicObject>` to mean `kind`.
+    /// Takes `DynamicObject` and `Metadata<DynamicObject>` to mean `kind`. An object that names its
+    /// own kind is written as that.
     ///
     /// ```
     /// # use kube::core::DynamicObject;
@@ -188,6 +181,12 @@ impl Client {
             false => self.settings.fence.clone(),
         };
         self.cache().services().transport.kube_client(fence).await
+    }
+
+    /// Whether the objects of `K` live in namespaces. For a [dynamic](Self::dynamic) kind this asks
+    /// the server, and fails with [`ErrorKind::UnknownKind`] if it serves no such kind.
+    pub async fn is_namespaced<K: Object>(&self) -> Result<bool> {
+        Ok(self.route::<K>().await?.endpoint.namespaced)
     }
 
     /// Refuses writes whenever `fence` does.
@@ -284,10 +283,6 @@ impl fmt::Debug for Client {
         client.field("field_manager", field_manager).field("namespace", namespace);
         client.field("dry_run", dry_run).field("live", live).finish_non_exhaustive()
     }
-}
-
-pub(crate) fn invalid(message: impl fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidInput, message)
 }
 
 fn to_json(value: &impl serde::Serialize) -> Result<Vec<u8>> {

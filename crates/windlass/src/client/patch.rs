@@ -21,6 +21,7 @@ pub(super) const APPLY: &str = "application/apply-patch+yaml";
 /// let patch = windlass::Patch::merge(json!({"spec": {"replicas": 3}}));
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Patch {
     pub(super) content_type: &'static str,
     pub(super) body: Result<Vec<u8>>,

@@ -125,7 +125,7 @@ impl Client {
             services.count_live_read(kind, "get");
             let response = services.transport.send(request.accept(form.accept())).await?;
             let encoding = response.encoding();
-            Intake::plain(kind, true).reply(form, encoding, &response.bytes().await?)
+            Intake::plain(kind, true).open(form, encoding).reply(&response.bytes().await?)
         };
         getting
             .await
@@ -158,7 +158,7 @@ impl Client {
         let (search, form) = match (&route.informer, query.indexed.first()) {
             (_, None) => (Search { query, indexed: Vec::new() }, route.form),
             // An index needs the view that it was written for, which may be more than this one.
-            (Some(informer), Some(_)) => (informer.search(query)?, route.reply().0),
+            (Some(informer), Some(_)) => (informer.search(query)?, route.reply_form()),
             (None, Some((name, _))) => return Err(unknown_index(&endpoint.kind, name)),
         };
         services.count_live_read(&endpoint.kind, "list");

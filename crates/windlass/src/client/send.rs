@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use windlass_wire::Encoding;
 
 use super::{Client, OwnWrite, patch};
-use crate::cache::{Effect, Intent, Lands, Record, Route, SentAt, url};
-use crate::transport::Request;
+use crate::cache::{Effect, Intent, Lands, Record, Route, SentAt};
+use crate::transport::{Request, url};
 use crate::{Error, Key, Result};
 
 /// Lets the server's own timeout answer first.
@@ -52,9 +52,9 @@ impl Client {
         route: &Route,
         write: Write<'_>,
     ) -> Result<Arc<Record>> {
-        let (form, intake) = route.reply();
+        let form = route.reply_form();
         self.write(route, write, form.accept(), |encoding, body| {
-            let record = intake.reply(form, encoding, body)?;
+            let record = route.reply(form, encoding, body)?;
             Ok((record.clone(), effect_of(record)))
         })
         .await

@@ -100,7 +100,7 @@ impl<K: Object> Subresource<K> {
 /// Most replies are not the parent, although the parent has changed.
 fn effect(route: &Route, subresource: &str, reply: &[u8]) -> Result<Effect> {
     Ok(if decode::<Value>(reply)?["kind"] == route.endpoint.kind.name() {
-        effect_of(route.reply().1.reply(Form::Json, Encoding::Json, reply)?)
+        effect_of(route.reply(Form::Json, Encoding::Json, reply)?)
     } else if subresource == "token" {
         Effect::None
     } else {

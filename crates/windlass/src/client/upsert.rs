@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::edit::{Guard, Part};
-use super::{Client, Ignore, invalid};
+use super::{Client, Ignore};
+use crate::error::invalid;
 use crate::{AsObject, Object, Result};
 
 /// Creating and editing can each find that somebody else was quicker.
@@ -11,6 +12,7 @@ const MAX_RACES: usize = 3;
 
 /// What [`Client::create_or_update`] did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Upserted {
     /// The object did not exist.
     Created,

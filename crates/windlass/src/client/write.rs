@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use super::patch::APPLY;
 use super::send::Write;
-use super::{Client, Patch, invalid, to_json, unserializable};
+use super::{Client, Patch, Settings, to_json, unserializable};
 use crate::cache::{Intent, Lands, Record, Route, Ties, Version};
+use crate::digest::digest;
+use crate::error::invalid;
 use crate::merge::without_nulls;
 use crate::{AsKey, AsObject, Key, Kind, Object, Result};
 
@@ -88,7 +90,10 @@ impl Client {
     /// removes those that this field manager applied before and now leaves out.
     ///
     /// `null` counts as left out. A field that another manager owns is a conflict, unless the
-    /// client is [forced](Self::force).
+    /// client is [forced](Self::force). A field that was also set by a create, `update` or patch
+    /// belongs to that write too, and so stays when it is left out.
+    ///
+    /// Nothing is sent if the cache shows the object as the same apply left it, within the last hour.
     pub async fn apply<K: Object>(&self, intent: &impl AsObject<K>) -> Result<Arc<K>> {
         self.apply_to(intent.as_object(), None).await
     }
@@ -101,7 +106,31 @@ impl Client {
     async fn apply_to<K: Object>(&self, intent: &K, subresource: Option<&str>) -> Result<Arc<K>> {
         let route = self.route_of::<K, K>(intent).await?;
         let (key, body) = (self.key_of(&route, intent)?, apply_body(&route, intent)?);
-        self.send_apply(&route, key, subresource, body).await?.read()
+        let conditional = intent.meta().resource_version.is_some();
+        self.apply_unless_done(&route, key, subresource, body, conditional).await?.read()
+    }
+
+    async fn apply_unless_done(
+        &self,
+        route: &Route,
+        key: Key,
+        subresource: Option<&str>,
+        body: Vec<u8>,
+        conditional: bool,
+    ) -> Result<Arc<Record>> {
+        let Settings { futile_patches, field_manager, live, dry_run, .. } = &*self.settings;
+        let Some(informer) = route.cached_by().filter(|_| !(*live || *dry_run || conditional))
+        else {
+            return self.send_apply(route, key, subresource, body).await;
+        };
+        let patch = digest(&(field_manager, subresource, &body));
+        let cached = informer.peek(route.form, key.as_key(), |record| record.cloned()).flatten();
+        if let Some(applied) = cached.filter(|state| futile_patches.holds(route, state, patch)) {
+            return Ok(applied);
+        }
+        let applied = self.send_apply(route, key, subresource, body).await?;
+        futile_patches.remember(route, &applied, patch);
+        Ok(applied)
     }
 
     pub(crate) async fn send_apply(

@@ -12,6 +12,7 @@ use super::reconciler::AnyReconciler;
 use super::{
     Context, Controller, Outcome, Predicate, RateLimit, Reconciler, Request, Source, Watch,
 };
+use crate::cache::View;
 use crate::{Backoff, Key, Object, Permission};
 
 /// Stands for the primary kind of a controller that has none.
@@ -69,6 +70,7 @@ impl<K, R: Request> ControllerBuilder<K, R> {
             rate_limit: None,
             needs_leadership: true,
             single_run: None,
+            mistake: None,
             placement: Placement::default(),
         };
         Self {
@@ -188,7 +190,8 @@ impl<K: Object> ControllerBuilder<K> {
     /// returns [`Action::done`](super::Action::done). Several finalizers take their turns in order.
     ///
     /// `cleanup` may take any view of the kind. With [`Metadata<K>`](crate::Metadata), an object
-    /// that does not decode can still be deleted.
+    /// that does not decode can still be deleted. A view that needs more than is cached is read from
+    /// the server.
     pub fn finalizer<V: Object, Fut>(
         mut self,
         name: &str,
@@ -197,9 +200,18 @@ impl<K: Object> ControllerBuilder<K> {
     where
         Fut: Future<Output = Outcome> + Send + 'static,
     {
-        self.finalizers.push(Finalizer { name: name.to_owned(), cleanup: on_object(cleanup) });
-        let primary = self.settings.primary.as_ref().map(super::permission_on);
-        self.settings.permissions.extend(primary.map(Permission::edit));
+        let Some(primary) = &self.settings.primary else { return self };
+        self.settings.permissions.push(super::permission_on(primary).edit());
+        match View::new::<V>(Some(&primary.kind)) {
+            Ok(view) if view.kind == primary.kind => {
+                let (name, cleanup) = (name.to_owned(), on_object(cleanup));
+                self.finalizers.push(Finalizer { name, cleanup, view });
+            }
+            _ => {
+                let mistake = format!("the finalizer {name} must take a view of {}", primary.kind);
+                self.settings.mistake = Some(mistake);
+            }
+        }
         self
     }
 

@@ -3,14 +3,18 @@
 use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use foldhash::HashSet;
 use kube::core::DynamicObject;
 use parking_lot::Mutex;
 
 use super::Context;
-use super::ledger::{ChildId, Owner, digest};
+use super::ledger::{ChildId, Owner};
 use crate::cache::{Form, Record, Route, Uid};
-use crate::client::{apply_body, invalid};
+use crate::client::apply_body;
+use crate::digest::digest;
+use crate::error::invalid;
 use crate::{
     AsObject, Client, DeleteOptions, Error, ErrorKind, Ignore, Key, Kind, Metadata, Object, Query,
     Result,
@@ -25,6 +29,8 @@ pub struct Children<'a, O> {
     cx: &'a Context,
     owner: &'a O,
     wanted: Mutex<BTreeSet<ChildId>>,
+    /// More than are `wanted` if an apply ended before it knew which child it was for.
+    applies: AtomicUsize,
 }
 
 impl Context {
@@ -45,7 +51,12 @@ impl Context {
     /// }
     /// ```
     pub fn children<'a, O: Object>(&'a self, owner: &'a impl AsObject<O>) -> Children<'a, O> {
-        Children { cx: self, owner: owner.as_object(), wanted: Mutex::default() }
+        Children {
+            cx: self,
+            owner: owner.as_object(),
+            wanted: Mutex::default(),
+            applies: AtomicUsize::new(0),
+        }
     }
 }
 
@@ -58,6 +69,7 @@ impl<O: Object> Children<'_, O> {
     /// aside, has changed since the last apply. An object of this name that the owner did not make
     /// is an error, and is not touched.
     pub async fn apply<K: Object>(&self, mut child: K) -> Result<Arc<K>> {
+        self.applies.fetch_add(1, Relaxed);
         let (client, controller) = (self.cx.client(), &self.cx.controller);
         let owner = self.identify_owner()?;
         let route = client.route_of::<K, K>(&child).await?;
@@ -69,8 +81,7 @@ impl<O: Object> Children<'_, O> {
             )));
         }
         child.set_controller::<O>(self.owner)?;
-        let labels = child.meta_mut().labels.get_or_insert_default();
-        labels.insert(DECLARED_BY.to_owned(), controller.name.clone());
+        child.set_label(DECLARED_BY, &controller.name);
         let id = (kind.clone(), client.key_of(&route, &child)?);
         if !self.wanted.lock().insert(id.clone()) {
             return Err(invalid(format!("{kind} {} is declared twice", id.1)));
@@ -92,10 +103,14 @@ impl<O: Object> Children<'_, O> {
 
     /// Deletes the children that this controller declared for this owner before, and not now.
     ///
-    /// Objects that the owner controls for any other reason are left alone.
+    /// Objects that the owner controls for any other reason are left alone. So is a child whose
+    /// apply failed; if it failed before the child was identified, this fails and deletes nothing.
     pub async fn prune(self) -> Result<()> {
         let (controller, owner) = (&self.cx.controller, self.identify_owner()?);
         let wanted = self.wanted.into_inner();
+        if self.applies.into_inner() > wanted.len() {
+            return Err(invalid("nothing is pruned, since a child could not be declared"));
+        }
         let query = Query::owned_by::<O>(self.owner).label(DECLARED_BY, &controller.name);
         for kind in &controller.ledger.owned {
             let mut client = self.cx.client().dynamic(kind.clone());
@@ -110,12 +125,11 @@ impl<O: Object> Children<'_, O> {
             {
                 client = client.live();
             }
-            let is_wanted =
-                |key: &Key| wanted.iter().any(|(k, wanted)| wanted == key && k.same_objects(kind));
+            let of_kind = wanted.iter().filter(|(other, _)| other.same_objects(kind));
+            let keys: HashSet<&Key> = of_kind.map(|(_, key)| key).collect();
             let mut unwanted = Vec::new();
             let mut consider = |record: &Arc<Record>| {
-                let listed = wanted.contains(&(kind.clone(), record.key.clone()));
-                if !listed && !record.deleting && !is_wanted(&record.key) {
+                if !record.deleting && !keys.contains(&record.key) {
                     unwanted.push(record.clone());
                 }
             };

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ledger::Ledger;
 use super::{Placement, Trigger};
-use crate::{Cache, Client, Cluster, Kind, Recorder, Result};
+use crate::{Cache, Client, Cluster, Kind, Metrics, Recorder, Result};
 
 /// The client, and facts about this run. It is cheap to clone.
 #[derive(Clone)]
@@ -36,12 +36,13 @@ pub(super) struct Surroundings {
 pub(super) struct ReconcileId(pub(super) u64);
 
 impl Context {
-    /// The manager's client.
+    /// The client of the cluster that this request belongs to. Unless the controller runs on every
+    /// replica, it writes only while this replica holds the Lease or the shard.
     pub fn client(&self) -> &Client {
         &self.client
     }
 
-    /// The manager's cache.
+    /// The cache behind [`client`](Self::client).
     pub fn cache(&self) -> &Cache {
         self.client.cache()
     }
@@ -61,6 +62,11 @@ impl Context {
     /// Records Kubernetes events, which `kubectl describe` shows under an object.
     pub fn events(&self) -> &Recorder {
         &self.controller.events
+    }
+
+    /// The registry behind `/metrics`, for metrics of your own.
+    pub fn metrics(&self) -> &Metrics {
+        &self.cache().services().metrics
     }
 
     /// What led to this run.

@@ -42,6 +42,8 @@ pub(crate) struct Settings {
     pub(crate) rate_limit: Option<RateLimit>,
     pub(crate) needs_leadership: bool,
     pub(super) single_run: Option<SingleRun>,
+    /// What the builder was told and cannot do.
+    pub(super) mistake: Option<String>,
     pub(crate) placement: Placement,
 }
 

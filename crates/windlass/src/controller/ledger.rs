@@ -1,14 +1,13 @@
 //! What a controller remembers of the children that it applied, so that it need not apply them again.
 
 use std::collections::BTreeSet;
-use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Weak};
 
 use foldhash::HashMap;
-use foldhash::quality::FixedState;
 use parking_lot::Mutex;
 
 use crate::cache::{Delta, Form, Informer, Record, Subscription, Uid, Version};
+use crate::digest::digest;
 use crate::{AsKey, Key, Kind};
 
 pub(super) type ChildId = (Kind, Key);
@@ -123,8 +122,4 @@ fn content(record: &Record) -> Option<u64> {
     let metadata = object.get_mut("metadata")?.as_object_mut()?;
     metadata.retain(|name, _| name != "resourceVersion" && name != "managedFields");
     Some(digest(&object))
-}
-
-pub(super) fn digest(value: &impl Hash) -> u64 {
-    FixedState::default().hash_one(value)
 }

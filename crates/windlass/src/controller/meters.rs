@@ -105,7 +105,7 @@ impl Meters {
         let labels = [("controller", &**name), ("name", name)];
         let count = |name, help, total: u64| {
             let counter = metrics.counter(name, help, &labels);
-            counter.inc_by(total.saturating_sub(counter.get()));
+            counter.add(total.saturating_sub(counter.get()));
         };
         count("workqueue_adds_total", "Times that a key became ready", queue.adds);
         count(
@@ -147,7 +147,7 @@ impl Meters {
                     metrics.gauge("workqueue_depth", "Keys that are ready", &labels),
                 ));
             }
-            depths[position].1.inc_by(depth as i64);
+            depths[position].1.add(depth as i64);
         }
     }
 }

@@ -49,7 +49,7 @@ pub use watches::Watches;
 use self::engine::{Blueprint, Settings};
 use self::plug::Leads;
 use crate::cache::View;
-use crate::client::invalid;
+use crate::error::invalid;
 use crate::names::is_label_value;
 use crate::{Cache, Client, Cluster, Error, Permission, Result};
 
@@ -124,9 +124,11 @@ impl Controller {
 
     /// Refuses what could run in no cluster.
     pub(crate) fn check(&self) -> Result<()> {
-        let Settings { name, workers, .. } = &self.settings;
+        let Settings { name, workers, mistake, .. } = &self.settings;
         let cause = if name.is_empty() || !is_label_value(name) {
             format!("the controller name {name:?} is not valid as a label's value")
+        } else if let Some(mistake) = mistake {
+            mistake.clone()
         } else if *workers == 0 {
             format!("the controller {name} has no workers")
         } else if self.watches.is_empty() {

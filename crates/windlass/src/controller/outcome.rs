@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::Priority;
 use crate::Error;
+use crate::error::{causes, with_causes};
 
 /// What a reconciler returns.
 ///
@@ -90,13 +91,7 @@ impl ReconcileError {
 
     /// Whether the reconcile only worked on a state that has since been replaced.
     pub(super) fn is_superseded(&self) -> bool {
-        self.chain().any(|cause| cause.downcast_ref().is_some_and(Error::is_superseded))
-    }
-
-    fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
-        std::iter::successors(Some(&*self.cause as &(dyn StdError + 'static)), |cause| {
-            (*cause).source()
-        })
+        causes(&*self.cause).any(|cause| cause.downcast_ref().is_some_and(Error::is_superseded))
     }
 }
 
@@ -109,13 +104,7 @@ impl<E: Into<Box<dyn StdError + Send + Sync>>> From<E> for ReconcileError {
 /// Prints the whole chain of causes, each once.
 impl fmt::Display for ReconcileError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut line = String::new();
-        for cause in self.chain().map(ToString::to_string) {
-            if !line.contains(&cause) {
-                line.extend([if line.is_empty() { "" } else { ": " }, &cause]);
-            }
-        }
-        f.write_str(&line)
+        f.write_str(&with_causes(String::new(), &*self.cause))
     }
 }
 

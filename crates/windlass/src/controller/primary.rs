@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 
 use super::reconciler::AnyReconciler;
 use super::{Action, Context, Outcome, ReconcileError, Reconciler};
-use crate::cache::{Record, Route};
+use crate::cache::{Record, Route, View};
 use crate::{Client, Error, ErrorKind, Ignore, Key, Metadata, Object, Result};
 
 /// A user's function of an object, without the type of its view.
@@ -27,6 +27,8 @@ pub(super) fn on_object<V: Object, Fut: Future<Output = Outcome> + Send + 'stati
 pub(super) struct Finalizer {
     pub(super) name: String,
     pub(super) cleanup: OnObject,
+    /// What `cleanup` takes, which may be more than the controller watches.
+    pub(super) view: View,
 }
 
 /// The two forms of a user's reconciler.
@@ -96,13 +98,31 @@ impl<K: Object> OfPrimary<K> {
     async fn clean_up(&self, client: &Client, record: &Arc<Record>, cx: &Context) -> Outcome {
         let object = record.read::<Metadata<K>>()?;
         for finalizer in self.finalizers.iter().filter(|finalizer| finalizer.is_on(&object)) {
-            let action = (finalizer.cleanup)(record, cx.clone()).await?;
+            let Some(record) = self.completed(client, record, &finalizer.view).await? else {
+                break;
+            };
+            let action = (finalizer.cleanup)(&record, cx.clone()).await?;
             if !action.is_done() {
                 return Ok(action);
             }
             client.remove_finalizer(&object, &finalizer.name).await?;
         }
         Ok(Action::done())
+    }
+
+    /// `record` with all that `view` needs, unless its object has gone.
+    async fn completed(
+        &self,
+        client: &Client,
+        record: &Arc<Record>,
+        view: &View,
+    ) -> Result<Option<Arc<Record>>> {
+        if record.serves(view.form) {
+            return Ok(Some(record.clone()));
+        }
+        let route = client.route::<K>().await?;
+        let whole = client.get_live(&route, view.form, &record.key).await.ignore_not_found()?;
+        Ok(whole.filter(|whole| whole.uid == record.uid))
     }
 }
 

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::context::{ReconcileId, Surroundings};
 use super::reconciler::AnyReconciler;
 use super::{Cause, Context, Controller, Outcome, Request, Trigger};
-use crate::client::invalid;
+use crate::error::invalid;
 use crate::{Cluster, Result};
 
 pub(super) struct SingleRun {

@@ -117,8 +117,10 @@ impl<K: Object> Watch<K> {
 
     /// Reconciles the requests that `mapper` looks up for the object.
     ///
-    /// A mapper that fails, panics or takes over a minute is tried again, so no trigger is lost. A
-    /// state that does not decode is left out; watch [`Metadata<K>`] if the metadata is enough.
+    /// A mapper that fails, panics or takes over a minute is tried again, unless its error is
+    /// [terminal](ReconcileError::terminal). While it keeps failing for one object, that object's
+    /// first state and its latest seven wait. A state that does not decode is left out; watch
+    /// [`Metadata<K>`] if the metadata is enough.
     pub fn map<R: Request, Fut>(
         self,
         mapper: impl Fn(Arc<K>, Client) -> Fut + Send + Sync + 'static,

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use super::plug::{Leads, Plug};
 use super::{Request, Source};
-use crate::client::invalid;
+use crate::error::invalid;
 use crate::{Cache, Key, Result};
 
 /// A changing set of named watches, for kinds that are known only at run time. Clones share it.

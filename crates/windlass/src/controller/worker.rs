@@ -108,7 +108,7 @@ impl<R: Request> Worker<R> {
                 tracing::error!(error = text, attempt, terminal, "the reconcile failed");
                 meters.failed.inc();
                 meters.errors.inc();
-                meters.terminal_errors.inc_by(terminal.into());
+                meters.terminal_errors.add(terminal.into());
                 text.truncate(text.floor_char_boundary(LONGEST_KEPT_ERROR));
                 text.shrink_to_fit();
                 (error.next, Priority::NORMAL, Some(text))

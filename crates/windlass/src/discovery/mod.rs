@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::{Instant, sleep_until};
 
+use crate::error::invalid;
 use crate::transport::{Request, Transport};
 use crate::{Error, ErrorKind, Result};
 
@@ -96,7 +97,7 @@ impl Mapper {
         };
         if !((group.is_empty() || is_name(group)) && version.is_none_or(is_name)) {
             let problem = "a group or version takes lower-case letters, digits, '-' and '.'";
-            return Err(Error::new(ErrorKind::InvalidInput, problem).context(name()));
+            return Err(invalid(problem).context(name()));
         }
         let next_fetch = self.0.fetches.load(Ordering::SeqCst);
         if let Ok(Some(mapping)) = self.search(group, version, kind, 0).await {

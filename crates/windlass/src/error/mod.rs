@@ -102,6 +102,11 @@ impl Error {
         self.status().is_some_and(Status::is_forbidden)
     }
 
+    /// A create was refused because its namespace is being deleted.
+    pub fn is_namespace_terminating(&self) -> bool {
+        self.has_cause("NamespaceTerminating")
+    }
+
     /// The server did not accept our credentials.
     pub fn is_unauthorized(&self) -> bool {
         self.code() == Some(401)
@@ -138,10 +143,12 @@ impl Error {
 
     /// The resourceVersion is ahead of the server's.
     pub(crate) fn is_version_too_large(&self) -> bool {
+        self.has_cause("ResourceVersionTooLarge")
+    }
+
+    fn has_cause(&self, reason: &str) -> bool {
         let details = self.status().and_then(|status| status.details.as_ref());
-        details.is_some_and(|details| {
-            details.causes.iter().any(|cause| cause.reason == "ResourceVersionTooLarge")
-        })
+        details.is_some_and(|details| details.causes.iter().any(|cause| cause.reason == reason))
     }
 
     /// A write may have landed: it was sent, and no definite refusal came back.
@@ -189,14 +196,7 @@ impl Error {
     pub(crate) fn with_source(self, source: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
         let source: Arc<dyn StdError + Send + Sync> = source.into().into();
         self.edit(|inner| {
-            for cause in
-                std::iter::successors(Some(&*source as &dyn StdError), |&cause| cause.source())
-            {
-                let text = one_line(cause);
-                if !inner.message.contains(&text) {
-                    inner.message = format!("{}: {text}", inner.message);
-                }
-            }
+            inner.message = one_line(with_causes(std::mem::take(&mut inner.message), &*source));
             inner.source = Some(source);
         })
     }
@@ -214,6 +214,28 @@ impl Error {
         change(Arc::make_mut(&mut self.0));
         self
     }
+}
+
+/// The error for an argument that is refused before any request is sent.
+pub(crate) fn invalid(message: impl Display) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
+}
+
+/// `error`, its source, and so on.
+pub(crate) fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |&cause| cause.source())
+}
+
+/// `line`, followed by each of the [`causes`] that it does not quote already.
+pub(crate) fn with_causes(mut line: String, error: &(dyn StdError + 'static)) -> String {
+    for cause in causes(error).map(ToString::to_string) {
+        if !line.contains(&cause) {
+            line.extend([if line.is_empty() { "" } else { ": " }, &cause]);
+        }
+    }
+    line
 }
 
 /// Text from outside must not be able to start a log line of its own.

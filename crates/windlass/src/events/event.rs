@@ -16,6 +16,7 @@ pub(super) const MAX_NAME_BYTES: usize = 128;
 /// let event = windlass::Event::warning("QuotaExceeded", "3 of 5 Pods fit").action("ScaleUp");
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[must_use]
 pub struct Event {
     pub(super) severity: &'static str,
     pub(super) reason: String,

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::Recorder;
 use super::event::{MAX_NAME_BYTES, Subject, cut};
 use super::ledger::{Delivery, News};
+use crate::error::invalid;
 use crate::names::{is_label, is_subdomain};
 use crate::transport::{Guard, Request, Transport};
 use crate::{Error, ErrorKind, Result};
@@ -102,7 +103,7 @@ impl Sender {
         let namespace = subject.namespace.as_deref().unwrap_or("default");
         if !is_label(namespace) {
             let problem = format!("{namespace:?} cannot name a namespace");
-            return Err(Error::new(ErrorKind::InvalidInput, problem));
+            return Err(invalid(problem));
         }
         let collection = format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events");
         let name = event_name(news);

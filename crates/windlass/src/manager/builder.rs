@@ -151,6 +151,7 @@ impl ManagerBuilder {
     /// Adds a layer, such as OpenTelemetry's, beside the logs that
     /// [`build_from_args`](Self::build_from_args) sets up. Whatever the log level, it sees spans and
     /// events down to `debug`, which includes each request to the API server.
+    /// [`build`](Self::build) sets up no logs, and so does not use it.
     pub fn tracing_layer(mut self, layer: impl Layer<Registry> + Send + Sync) -> Self {
         self.layers.push(layer.boxed());
         self
@@ -168,7 +169,7 @@ impl ManagerBuilder {
     /// Like [`build`](Self::build), for a program's `main`: also takes settings from the command
     /// line and the environment, logs to stderr, and stops on SIGTERM or Ctrl-C.
     ///
-    /// On `--help` or a mistaken flag this prints and exits.
+    /// A flag or variable that is given replaces what was set in code. On `--help` or a mistaken flag this prints and exits.
     pub fn build_from_args(self) -> Result<Manager> {
         let flags = Flags::parse(&self.name);
         self.build_from_flags(flags)
@@ -179,11 +180,10 @@ impl ManagerBuilder {
         if let Some(options) = flags.manifests() {
             return self.build_for_manifests(options);
         }
-        flags.install_logs(std::mem::take(&mut self.layers))?;
+        flags.install_logs(std::mem::take(&mut self.layers));
         flags.apply(&mut self);
         let manager = self.build()?;
-        signals::listen(manager.0.stopping.clone(), manager.0.grace_period)
-            .map_err(|error| Error::new(ErrorKind::Other, "handle signals").with_source(error))?;
+        signals::listen(manager.0.stopping.clone(), manager.0.grace_period)?;
         Ok(manager)
     }
 

@@ -10,8 +10,8 @@ use tokio::time::sleep;
 use super::groups::Task;
 use super::{Group, Manager, Shared};
 use crate::cache::CacheReport;
-use crate::client::invalid;
 use crate::clusters::{Clusters, Member};
+use crate::error::invalid;
 use crate::events::Sender;
 use crate::health::Health;
 use crate::names::is_label_value;
@@ -43,9 +43,14 @@ impl Manager {
     /// Whatever becomes of that cluster, the manager starts and stays ready. Its state shows in the
     /// log, on the status page and in `windlass_cluster_reachable`, and all of its metrics have the
     /// label `cluster`. `name` must be unique, and valid as the value of a label.
-    pub fn add_cluster(&self, name: &str, config: Config, cache: CacheConfig) -> Result<()> {
+    pub fn add_cluster(
+        &self,
+        name: &str,
+        config: impl Into<Config>,
+        cache: CacheConfig,
+    ) -> Result<()> {
         self.0
-            .add_cluster(name, config, cache)
+            .add_cluster(name, config.into(), cache)
             .map_err(|e| e.context(format!("add cluster {name}")))
     }
 
@@ -94,7 +99,8 @@ impl Manager {
     /// # }
     /// ```
     ///
-    /// [`remove_controller`](Self::remove_controller) stops it in all of them.
+    /// [`remove_controller`](Self::remove_controller) stops it in all of them. `make` runs under a
+    /// lock, so it must not add, remove or look up controllers or clusters.
     pub fn add_to_each_cluster(
         &self,
         make: impl Fn() -> Controller + Send + 'static,
@@ -130,7 +136,7 @@ impl Shared {
         cache.check()?;
         let metrics = self.cluster.metrics().of_cluster(name);
         let cluster = Cluster::assemble(&self.name, config, cache, metrics, Health::default())?;
-        // Whatever can be refused is refused before anything has been added.
+        // A controller that does not fit is refused before anything has been added.
         let controllers = Vec::from_iter(factories.iter().map(|factory| (factory.make)()));
         let fits =
             controllers.iter().try_for_each(|controller| controller.check_shard(cluster.cache()));
@@ -138,7 +144,10 @@ impl Shared {
         let member = Member { cluster, problem: None, recoveries: 0, removed: Arc::default() };
 
         self.clusters.0.send_modify(|members| _ = members.insert(name.into(), member.clone()));
-        self.spawn(self.cluster_task(name, member.clone()))?;
+        self.spawn(self.cluster_task(name, member.clone())).inspect_err(|_| {
+            self.clusters.0.send_modify(|members| _ = members.remove(name));
+            member.cluster.metrics().close();
+        })?;
         let place = Some((name, &member.cluster));
         controllers.into_iter().try_for_each(|controller| self.add_controller(controller, place))
     }
@@ -162,10 +171,12 @@ impl Shared {
 async fn probe(name: &str, member: &Member, clusters: &Clusters) {
     let help = "0 while the API server of a further cluster does not answer";
     let reachable = member.cluster.metrics().gauge("windlass_cluster_reachable", help, &[]);
+    // Waiting behind a rate limit says nothing about the server.
+    let transport = member.cluster.transport().unlimited();
     let mut failures = 0u32;
     loop {
         let request = Request::new(Method::GET, "/version".to_owned()).timeout(PROBE_TIMEOUT);
-        let reply = async { member.cluster.transport().send(request).await?.bytes().await }.await;
+        let reply = async { transport.send(request).await?.bytes().await }.await;
         // A server that knows who we are and says no is there.
         let problem = reply.err().filter(|error| !matches!(error.code(), Some(403 | 404 | 429)));
         reachable.set(problem.is_none().into());

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use super::groups::Task;
 use super::sharding::Sharding;
 use super::{Group, Manager, Shared};
-use crate::client::invalid;
 use crate::controller::{BoundController, ControllerProbe, Placement};
+use crate::error::invalid;
 use crate::{Cluster, Controller, Error, Result};
 
 /// A manager's controllers, each listed until it was removed and has ended. Clones share the list.

@@ -6,12 +6,12 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, Args, Command, FromArgMatches, Subcommand};
 use k8s_openapi::jiff::SignedDuration;
+use tracing::level_filters::LevelFilter;
 
 use super::ManagerBuilder;
 use super::logs::{self, LogFormat};
 use super::webhooks::WebhookFlags;
 use crate::manifests::Options;
-use crate::{Error, ErrorKind, Result};
 
 /// The flags that every operator takes. Embed them to add flags of your own.
 ///
@@ -167,18 +167,17 @@ impl Flags {
         self.instead.clone().map(|Instead::Manifests(options)| options)
     }
 
-    pub(super) fn install_logs(&self, layers: Vec<logs::BoxLayer>) -> Result<()> {
+    pub(super) fn install_logs(&self, layers: Vec<logs::BoxLayer>) {
         let development = self.logs.zap_devel == Some(true);
         let directives = match (&self.logs.log_level, std::env::var("RUST_LOG")) {
-            (Some(directives), _) => Ok(directives.clone()),
+            (Some(directives), _) => directives.clone(),
             // A bare word there names a target, which as a flag would be taken for a typo.
-            (None, Ok(level)) => logs::parse_level(&level).or(Ok(level)),
-            (None, Err(_)) => logs::parse_level(if development { "debug" } else { "info" }),
+            (None, Ok(level)) => logs::parse_level(&level).unwrap_or(level),
+            (None, Err(_)) if development => logs::directives_for(LevelFilter::DEBUG),
+            (None, Err(_)) => logs::directives_for(LevelFilter::INFO),
         };
-        let directives = directives.map_err(|problem| Error::new(ErrorKind::Config, problem))?;
         let format = self.logs.log_format.or(development.then_some(LogFormat::Text));
         logs::install(&directives, format, layers);
-        Ok(())
     }
 
     pub(super) fn apply(self, builder: &mut ManagerBuilder) {
@@ -187,7 +186,7 @@ impl Flags {
         if let Some(path) = given(general.kubeconfig) {
             builder.config = builder.config.clone().with_kubeconfig(path.into());
         }
-        if let Some(context) = general.kube_context {
+        if let Some(context) = given(general.kube_context) {
             builder.config = builder.config.clone().context(context);
         }
         if let Some(namespaces) = given(general.watch_namespaces) {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
-use super::election::Running;
 use super::groups::Groups;
+use super::thread::Running;
 use super::{Group, Shared};
 use crate::health::Readiness;
 use crate::{Error, ErrorKind, Result};
@@ -80,6 +80,9 @@ impl<'a> Lifecycle<'a> {
         let deadline = Instant::now() + manager.grace_period;
         self.groups.close();
         manager.controllers.drop_unstarted();
+        // They may hold the manager itself.
+        let factories = std::mem::take(&mut *manager.factories.lock());
+        drop(factories);
         manager.stopping.cancel();
 
         // The elector goes on renewing meanwhile.

@@ -45,7 +45,7 @@ pub(super) fn parse_level(text: &str) -> Result<String, String> {
     Ok(directives_for(level))
 }
 
-fn directives_for(level: LevelFilter) -> String {
+pub(super) fn directives_for(level: LevelFilter) -> String {
     let quiet = CHATTY.map(|target| format!("{target}={}", level.min(LevelFilter::INFO)));
     format!("{level},{}", quiet.join(","))
 }

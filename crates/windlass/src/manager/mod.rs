@@ -7,6 +7,7 @@ mod controllers;
 mod election;
 mod flags;
 mod groups;
+mod leases;
 mod lifecycle;
 mod logs;
 mod manifests;
@@ -17,6 +18,7 @@ mod servers;
 mod sharding;
 mod signals;
 mod status;
+mod thread;
 mod webhooks;
 
 use std::fmt;
@@ -44,8 +46,8 @@ use self::probes::{Probe, Probes};
 use self::runnable::Work;
 use self::servers::Addresses;
 use self::sharding::Sharding;
-use crate::client::invalid;
 use crate::clusters::Clusters;
+use crate::error::invalid;
 use crate::events::Sender;
 use crate::health::Health;
 use crate::transport::Guard;
@@ -224,6 +226,7 @@ impl Manager {
     }
 
     /// Runs until a signal or [`stop`](Self::stop), and then until the running work has finished.
+    /// A manager from [`ManagerBuilder::build`] handles no signals.
     ///
     /// It is an error if a runnable fails, the Lease is lost, or work outlasts the grace period.
     /// The process should then exit: a manager runs only once.

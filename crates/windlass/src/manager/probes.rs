@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::BoxError;
 use super::servers::{check_path, not_found};
 use crate::Result;
-use crate::client::invalid;
+use crate::error::invalid;
 use crate::health::{Condition, Health};
 use crate::panic::contain_async;
 use crate::serve::{Response, text};

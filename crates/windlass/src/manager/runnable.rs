@@ -8,7 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::BoxError;
 use crate::webhook::Endpoint;
-use crate::{Client, Controller, Crd, Error, ErrorKind, Permission, Recorder, Result};
+use crate::{
+    Cache, Client, Controller, Crd, Error, ErrorKind, Metrics, Permission, Recorder, Result,
+};
 
 /// When a [`Runnable`] starts and stops.
 ///
@@ -103,6 +105,16 @@ impl RunnableContext {
     /// The client. In [`Group::Leader`] it writes only while this replica holds the Lease.
     pub fn client(&self) -> &Client {
         &self.client
+    }
+
+    /// The cache behind [`client`](Self::client).
+    pub fn cache(&self) -> &Cache {
+        self.client.cache()
+    }
+
+    /// The registry behind `/metrics`, for metrics of your own.
+    pub fn metrics(&self) -> &Metrics {
+        &self.cache().services().metrics
     }
 
     /// Records Kubernetes events.

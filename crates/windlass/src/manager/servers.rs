@@ -11,7 +11,7 @@ use super::groups::Task;
 use super::scrape::MetricsEndpoint;
 use super::status::StatusPage;
 use super::{Group, Shared};
-use crate::client::invalid;
+use crate::error::invalid;
 use crate::serve::{Listener, Request, Response, text};
 use crate::{Error, ErrorKind, Result};
 

@@ -13,13 +13,8 @@ pub(super) const OVERTIME: Duration = Duration::from_secs(5);
 ///
 /// This has a thread of its own, so that it works before the manager runs, after it has returned,
 /// and while every worker thread is blocked.
-pub(super) fn listen(stop: CancellationToken, grace_period: Duration) -> io::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut signals = {
-        let _entered = runtime.enter();
-        Signals::register()?
-    };
-    let watch = async move {
+pub(super) fn listen(stop: CancellationToken, grace_period: Duration) -> crate::Result<()> {
+    super::thread::spawn("signals", Signals::register, async move |mut signals| {
         signals.next().await;
         stop.cancel();
         match tokio::time::timeout(grace_period + OVERTIME, signals.next()).await {
@@ -29,11 +24,7 @@ pub(super) fn listen(stop: CancellationToken, grace_period: Duration) -> io::Res
             }
         }
         std::process::exit(1);
-    };
-    std::thread::Builder::new()
-        .name("signals".to_owned())
-        .spawn(move || runtime.block_on(watch))?;
-    Ok(())
+    })
 }
 
 #[cfg(unix)]

@@ -59,7 +59,7 @@ pub(super) fn files(install: &Install<'_>, mut pinned: bool) -> Result<Files> {
         "apiVersion": "v2",
         "name": install.name,
         "description": format!("The {} operator", install.name),
-        "version": install.options.chart_version,
+        "version": install.options.chart_version.to_string(),
     });
     files.insert("Chart.yaml".to_owned(), yaml(&[chart])?);
     files.insert("values.yaml".to_owned(), yaml(&[values])?);

@@ -4,19 +4,22 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
+};
 use kube::{CustomResourceExt, ResourceExt};
 
 use super::schema;
 use super::webhooks::Webhooks;
-use crate::client::invalid;
+use crate::error::invalid;
 use crate::{Result, panic};
 
 /// Says that the operator defines a custom kind. Give it to [`Manager::add`](crate::Manager::add).
 ///
 /// `OPERATOR manifests` then prints its definition, and lets the controllers that reconcile it
 /// write its status. A running operator installs nothing. A kind with a
-/// [`Conversion`](crate::webhook::Conversion) is declared by that, and needs no `Crd`.
+/// [`Conversion`](crate::webhook::Conversion) is declared by that, and needs a `Crd` only to adjust
+/// its definition. A list of `Condition`s becomes a map by `type`, unless it has a list type.
 ///
 /// ```
 /// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -118,8 +121,24 @@ pub(super) fn definitions(
         }
         by_name.insert(name, definition);
     }
-    for (name, definition) in &by_name {
+    for (name, definition) in &mut by_name {
+        let schemas = definition.spec.versions.iter_mut().filter_map(|v| v.schema.as_mut());
+        schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()).for_each(key_conditions);
         schema::check(definition).map_err(|problem| refuse(name, &problem))?;
     }
     Ok(by_name.into_values().collect())
+}
+
+/// Lets several appliers each own their conditions, which the derived schema's atomic list does not.
+fn key_conditions(schema: &mut JSONSchemaProps) {
+    const REQUIRED: [&str; 5] = ["lastTransitionTime", "message", "reason", "status", "type"];
+    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
+        key_conditions(item);
+        let requires = |field: &&str| item.required.iter().flatten().any(|name| name == field);
+        if REQUIRED.iter().all(requires) && schema.x_kubernetes_list_type.is_none() {
+            schema.x_kubernetes_list_type = Some("map".to_owned());
+            schema.x_kubernetes_list_map_keys = Some(vec!["type".to_owned()]);
+        }
+    }
+    schema.properties.iter_mut().flat_map(BTreeMap::values_mut).for_each(key_conditions);
 }

@@ -23,7 +23,7 @@ pub(crate) use self::output::write;
 
 use self::options::Exposure;
 use self::webhooks::Webhooks;
-use crate::client::invalid;
+use crate::error::invalid;
 use crate::names::is_label;
 use crate::{Cache, Permission, Result, webhook};
 

@@ -54,8 +54,8 @@ pub(crate) struct Options {
     #[arg(long, short, value_name = "FOLDER")]
     pub(super) output: Option<PathBuf>,
     /// The version of the chart
-    #[arg(long, value_name = "VERSION", default_value = "0.1.0", value_parser = version)]
-    pub(super) chart_version: String,
+    #[arg(long, value_name = "VERSION", default_value = "0.1.0")]
+    pub(super) chart_version: semver::Version,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -97,16 +97,4 @@ fn mebibytes(text: &str) -> Result<u32, &'static str> {
     let in_unit = |unit, size| text.strip_suffix(unit)?.parse::<u32>().ok()?.checked_mul(size);
     let size = in_unit("Mi", 1).or_else(|| in_unit("Gi", 1024));
     size.filter(|size| *size > 0).ok_or("expected a whole number of Mi or Gi, such as 512Mi")
-}
-
-fn version(text: &str) -> Result<String, &'static str> {
-    let (numbers, rest) = text.split_once(['-', '+']).unwrap_or((text, "release"));
-    let numbers: Vec<_> = numbers.split('.').map(str::parse::<u64>).collect();
-    let is_word = |word: &str| {
-        !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-    };
-    match matches!(numbers[..], [Ok(_), Ok(_), Ok(_)]) && rest.split(['.', '+']).all(is_word) {
-        true => Ok(text.to_owned()),
-        false => Err("expected a version such as 1.2.0 or 1.2.0-rc.1"),
-    }
 }

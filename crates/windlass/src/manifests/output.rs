@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::options::{Exposure, Format};
 use super::{Install, Operator, Options, chart};
-use crate::client::invalid;
+use crate::error::invalid;
 use crate::{Error, ErrorKind, Result};
 
 /// The text of each file, by its path in the output folder.

@@ -14,10 +14,11 @@ use serde_json::{Value, json};
 use super::Install;
 use super::options::Exposure;
 use super::webhooks::Webhooks;
-use crate::client::invalid;
+use crate::error::invalid;
 use crate::names::is_label;
 use crate::object::Endpoint;
 use crate::permission::Place;
+use crate::webhook::CertificateRights;
 use crate::{Kind, Permission, Result};
 
 pub(super) const API_VERSION: &str = "rbac.authorization.k8s.io/v1";
@@ -49,9 +50,11 @@ pub(super) fn objects(
     deriver.declared()?;
     deriver.built_in()?;
     let mut rights = deriver.rights;
-    if let Some((cluster, own)) = webhooks.map(|webhooks| &webhooks.rights) {
+    if let Some(CertificateRights { cluster, namespaced }) =
+        webhooks.map(|webhooks| &webhooks.rights)
+    {
         cluster.iter().for_each(|rule| rights.add_rule(Place::Cluster, rule));
-        own.iter().for_each(|rule| rights.add_rule(Place::OwnNamespace, rule));
+        namespaced.iter().for_each(|rule| rights.add_rule(Place::OwnNamespace, rule));
     }
 
     let mut objects = vec![install.object("v1", "ServiceAccount", install.name, json!({}))];

@@ -1,12 +1,11 @@
 //! What makes a cluster call the operator's webhooks, and trust them.
 
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::Install;
-use crate::client::invalid;
-use crate::webhook::{Destination, Registration, SelfManaged};
+use crate::error::invalid;
+use crate::webhook::{CertificateRights, Destination, Registration, SelfManaged};
 use crate::{Result, panic};
 
 const INJECT_CA: &str = "cert-manager.io/inject-ca-from";
@@ -15,8 +14,7 @@ pub(super) const PORT: u16 = 9443;
 pub(super) struct Webhooks {
     pub(super) registration: Registration,
     pub(super) arguments: Vec<String>,
-    /// For self-managed certificates: in the cluster, and in the operator's namespace.
-    pub(super) rights: (Vec<PolicyRule>, Vec<PolicyRule>),
+    pub(super) rights: CertificateRights,
     /// Where the certificate is kept.
     pub(super) secret: String,
     service: String,
@@ -30,11 +28,19 @@ impl Webhooks {
             return Ok(None);
         }
         let in_code = server.self_managed().filter(|_| !install.options.cert_manager);
-        let service = in_code.and_then(|settings| settings.service.clone());
-        let service = service.unwrap_or_else(|| format!("{name}-webhook"));
+        let by_flag = SelfManaged::in_secret(format!("{name}-webhook-cert"));
+        let settings = in_code.unwrap_or(&by_flag);
+        let service = settings.service_of(name);
         let destination = Destination::service(install.namespace, &service);
         let mut registration = panic::contain(|| server.registration(&destination))
             .map_err(|problem| invalid(format!("the CRD of a conversion: {problem}")))??;
+        let admits = !(registration.mutating.is_empty() && registration.validating.is_empty());
+        if admits && !settings.configurations_of(name).iter().any(|other| other == name) {
+            return Err(invalid(format!(
+                "the webhook configurations are called {name}, and the operator writes its CA \
+                 only into others; add `.configuration({name:?})` to its `SelfManaged`"
+            )));
+        }
 
         let mut arguments = vec!["--enable-webhooks".to_owned(), format!("--webhook-port={PORT}")];
         let (secret, rights) = if install.options.cert_manager {
@@ -46,12 +52,10 @@ impl Webhooks {
             annotations.for_each(|all| _ = all.insert(INJECT_CA.to_owned(), certificate.clone()));
             // Not the Secret of self-managed certificates, so that either can follow the other.
             (format!("{name}-webhook-tls"), Default::default())
-        } else if let Some(settings) = in_code {
-            (settings.secret.clone(), server.rights_with(settings))
         } else {
-            let secret = format!("{name}-webhook-cert");
-            arguments.push(format!("--webhook-cert-secret={secret}"));
-            (secret.clone(), server.rights_with(&SelfManaged::in_secret(secret)))
+            let secret = &settings.secret;
+            arguments.extend(in_code.is_none().then(|| format!("--webhook-cert-secret={secret}")));
+            (secret.clone(), server.rights_with(settings))
         };
         Ok(Some(Self { registration, arguments, rights, secret, service }))
     }

@@ -5,6 +5,7 @@
 //! compared before and after the change, and only the difference is applied to the real JSON.
 
 mod diff;
+mod narrow;
 mod pairing;
 mod similar;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use foldhash::HashSet;
 use serde_json::{Map, Value};
 
 pub(crate) use diff::{json_patch, merge_patch};
+pub(crate) use narrow::parse_changed;
 use pairing::Pairing;
 
 /// `stored` with just the change from `before` to `after` applied.

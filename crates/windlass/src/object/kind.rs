@@ -9,8 +9,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use smol_str::SmolStr;
 
 use super::{Key, Object};
+use crate::Result;
 use crate::discovery::Mapper;
-use crate::{Error, ErrorKind, Result};
+use crate::error::invalid;
 
 /// A group, version and kind, for working with objects that have no Rust type.
 ///
@@ -174,11 +175,11 @@ impl Endpoint {
 /// The server unescapes a path before it splits it, so escaping cannot make these safe.
 fn push_segment(path: &mut String, what: &str, segment: &str) -> Result<()> {
     if segment.is_empty() {
-        return Err(Error::new(ErrorKind::InvalidInput, format!("the {what} is empty")));
+        return Err(invalid(format!("the {what} is empty")));
     }
     if matches!(segment, "." | "..") || segment.contains(['/', '%']) {
         let message = format!("the {what} {segment:?} may not be . or .. or contain / or %");
-        return Err(Error::new(ErrorKind::InvalidInput, message));
+        return Err(invalid(message));
     }
     path.push('/');
     path.extend(utf8_percent_encode(segment, ESCAPED_IN_SEGMENT));
@@ -199,7 +200,7 @@ mod tests {
 
         assert_eq!(path("a?b#c").unwrap(), "/api/v1/namespaces/team/pods/a%3Fb%23c");
         for name in ["", "..", "../secrets/x", "a%2Fb"] {
-            assert_eq!(path(name).unwrap_err().kind(), ErrorKind::InvalidInput, "{name}");
+            assert_eq!(path(name).unwrap_err().kind(), crate::ErrorKind::InvalidInput, "{name}");
         }
     }
 

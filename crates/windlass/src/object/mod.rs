@@ -32,6 +32,7 @@ use crate::Result;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a Kubernetes object",
     note = "use a kind from k8s-openapi, or derive `kube::CustomResource` on a spec and use the type named by its `kind`",
+    note = "for the `Arc` that a read gives, pass `&*object`, or take `&impl AsObject<K>`",
     note = "an object must also be `Clone`, `Serialize` and `Deserialize`"
 )]
 pub trait Object:
@@ -45,6 +46,26 @@ pub trait Object:
     /// The object's namespace and name.
     fn key(&self) -> Key {
         Key::new(self.meta().namespace.as_deref().unwrap_or_default(), self.name())
+    }
+
+    /// The value of one label.
+    fn label(&self, key: &str) -> Option<&str> {
+        self.meta().labels.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// The value of one annotation.
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.meta().annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// Adds a label, or replaces its value.
+    fn set_label(&mut self, key: impl Into<String>, value: impl Into<String>) {
+        self.meta_mut().labels.get_or_insert_default().insert(key.into(), value.into());
+    }
+
+    /// Adds an annotation, or replaces its value.
+    fn set_annotation(&mut self, key: impl Into<String>, value: impl Into<String>) {
+        self.meta_mut().annotations.get_or_insert_default().insert(key.into(), value.into());
     }
 
     /// Whether the object was deleted and is waiting for its finalizers or grace period.

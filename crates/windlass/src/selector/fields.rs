@@ -133,6 +133,14 @@ impl TryFrom<&str> for FieldSelector {
     }
 }
 
+impl TryFrom<String> for FieldSelector {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
 impl fmt::Display for FieldSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, Term { field, equal, value }) in self.terms.iter().enumerate() {

@@ -208,6 +208,14 @@ impl TryFrom<&str> for LabelSelector {
     }
 }
 
+impl TryFrom<String> for LabelSelector {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        text.parse()
+    }
+}
+
 impl fmt::Display for LabelSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, Requirement { key, test }) in self.requirements.iter().enumerate() {

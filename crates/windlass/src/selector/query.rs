@@ -3,9 +3,10 @@
 use smol_str::SmolStr;
 
 use super::{FieldSelector, LabelSelector};
+use crate::error::invalid;
 use crate::object::Endpoint;
 use crate::slot::Slot;
-use crate::{AsObject, Error, ErrorKind, Object, Result};
+use crate::{AsObject, Error, Object, Result};
 
 /// Which objects to list. Each method narrows the query further; none widens it.
 ///
@@ -56,6 +57,7 @@ impl Query {
     }
 
     /// Every object in `namespace`. An empty name is an error, and does not mean all namespaces.
+    /// A cluster-scoped kind ignores the namespace, as with kubectl.
     pub fn in_namespace(namespace: impl AsRef<str>) -> Self {
         let query = Self { namespace: SmolStr::new(namespace), ..Self::all() };
         if query.namespace.is_empty() { query.refuse("the namespace is empty") } else { query }
@@ -121,7 +123,7 @@ impl Query {
     }
 
     fn refuse(self, cause: &str) -> Self {
-        Self { error: Some(Error::new(ErrorKind::InvalidInput, cause)), ..self }
+        Self { error: Some(invalid(cause)), ..self }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -13,9 +12,10 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 
 use super::{Request, Response, Tls};
@@ -83,7 +83,7 @@ async fn speak(
         .header_read_timeout(None)
         .max_buf_size(MAX_HEAD_BYTES as usize)
         .serve_connection(
-            TokioIo::new(Watched { stream: &mut stream, activity: &activity }),
+            TokioIo::new(InspectReader::new(&mut stream, |_| activity.heard())),
             service,
         );
     let outcome = drive(connection, |open| open.graceful_shutdown(), &activity, stop).await;
@@ -131,6 +131,14 @@ impl Activity {
         Self(Mutex::new(State { requests: 0, idle_since: Instant::now(), head_since: None }))
     }
 
+    /// Notes when the first byte of an HTTP/1 request arrives.
+    fn heard(&self) {
+        let mut state = self.0.lock();
+        if state.requests == 0 {
+            state.head_since.get_or_insert_with(Instant::now);
+        }
+    }
+
     /// Returns once there has been no request for `idle`, or a request's head is overdue.
     async fn stalled(&self, idle: Duration) {
         loop {
@@ -165,47 +173,6 @@ impl Drop for InFlight {
         let mut state = self.0.0.lock();
         state.requests -= 1;
         state.idle_since = Instant::now();
-    }
-}
-
-/// An HTTP/1 stream that notes when the first byte of a request arrives.
-struct Watched<'a, S> {
-    stream: &'a mut S,
-    activity: &'a Activity,
-}
-
-impl<S: AsyncRead + Unpin> AsyncRead for Watched<'_, S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let poll = Pin::new(&mut self.stream).poll_read(cx, buffer);
-        if poll.is_ready() {
-            let mut state = self.activity.0.lock();
-            if state.requests == 0 {
-                state.head_since.get_or_insert_with(Instant::now);
-            }
-        }
-        poll
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<'_, S> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
     }
 }
 

@@ -164,7 +164,7 @@ impl Tls {
             Some((certificate, key)) => self.load_pair(&certificate, &key),
         };
         let outcome = pair.and(client_ca.map_or(Ok(()), |pem| self.load_client_ca(&pem)));
-        self.0.lock().read_errors.inc_by(outcome.is_err().into());
+        self.0.lock().read_errors.add(outcome.is_err().into());
         outcome
     }
 

@@ -55,13 +55,15 @@ async fn forward(
 fn classify(head: &http::request::Parts) -> Class {
     let is_watch =
         head.uri.query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
-    let path = head.uri.path();
+    let lasts = matches!(
+        head.uri.path().split('/').collect::<Vec<_>>()[..],
+        ["", "api", "v1", "namespaces", _, "pods", _, "log"]
+            | ["", "api", "v1", "namespaces", _, "pods" | "services", _, "proxy", ..]
+            | ["", "api", "v1", "nodes", _, "proxy", ..]
+    );
     if head.headers.contains_key(UPGRADE) {
         Class::Upgrade
-    } else if is_watch
-        || path.ends_with("/log")
-        || path.split('/').skip(4).any(|part| part == "proxy")
-    {
+    } else if is_watch || lasts {
         Class::Stream
     } else {
         Class::Call

@@ -32,7 +32,7 @@ use self::config::{Service, Target};
 use self::connection::Pool;
 use self::meters::Meters;
 pub(crate) use self::rate_limit::RateLimit;
-pub(crate) use self::request::{Guard, Request};
+pub(crate) use self::request::{Guard, Request, url};
 pub(crate) use self::response::Response;
 pub(crate) use self::status::status_error;
 use self::warnings::Warnings;
@@ -81,6 +81,11 @@ impl Transport {
     /// by the runtime that opened it.
     pub(crate) fn isolated(&self) -> Self {
         Self { shared: self.shared.clone(), pool: Arc::default(), rate_limit: None }
+    }
+
+    /// The same connections, with no rate limit.
+    pub(crate) fn unlimited(&self) -> Self {
+        Self { rate_limit: None, ..self.clone() }
     }
 
     /// Returns once the head of a successful reply has arrived; any other status is an error.

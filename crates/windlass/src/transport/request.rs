@@ -8,7 +8,8 @@ use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Uri};
 
 use super::access::Access;
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
+use crate::error::invalid;
 
 /// The API server's own limit for anything but a watch.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -112,9 +113,8 @@ impl Request {
         };
         let mut request = http::Request::new(self.body.clone());
         *request.method_mut() = self.method.clone();
-        *request.uri_mut() = url.map_err(|error| {
-            Error::new(ErrorKind::InvalidInput, "cannot form the request's URL").with_source(error)
-        })?;
+        *request.uri_mut() =
+            url.map_err(|error| invalid("cannot form the request's URL").with_source(error))?;
 
         let headers = request.headers_mut();
         headers.insert(USER_AGENT, user_agent.clone());
@@ -133,4 +133,18 @@ impl Request {
         }
         Ok(request)
     }
+}
+
+/// `path` with a query of these parameters, escaped.
+pub(crate) fn url(
+    mut path: String,
+    parameters: impl IntoIterator<Item = (&'static str, impl AsRef<str>)>,
+) -> String {
+    let mut parameters = parameters.into_iter().peekable();
+    if parameters.peek().is_none() {
+        return path;
+    }
+    path.push('?');
+    let start = path.len();
+    form_urlencoded::Serializer::for_suffix(path, start).extend_pairs(parameters).finish()
 }

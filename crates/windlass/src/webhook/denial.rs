@@ -7,6 +7,7 @@ use kube::core::Status;
 use kube::core::response::reason;
 
 use super::FieldErrors;
+use crate::error::{causes, with_causes};
 
 /// What a defaulter or validator returns: `Ok(())` lets the request through.
 pub type Verdict = Result<(), Denial>;
@@ -68,18 +69,11 @@ impl Denial {
 impl<E: Into<Box<dyn StdError + Send + Sync>>> From<E> for Denial {
     fn from(error: E) -> Self {
         let error = error.into();
-        let chain =
-            || std::iter::successors(Some(&*error as &dyn StdError), |&error| error.source());
+        let chain = || causes(&*error);
         if let Some(errors) = chain().find_map(|error| error.downcast_ref::<FieldErrors>()) {
             return Self(Cause::Fields(errors.clone()));
         }
-        let mut message = String::new();
-        for text in chain().map(ToString::to_string) {
-            if !message.contains(&text) {
-                message += if message.is_empty() { "" } else { ": " };
-                message += &text;
-            }
-        }
+        let message = with_causes(String::new(), &*error);
         let from_client = chain().find_map(|error| error.downcast_ref::<crate::Error>());
         let status = from_client.and_then(crate::Error::status);
         match status.or_else(|| chain().find_map(|error| error.downcast_ref::<Status>())) {

@@ -36,7 +36,7 @@ mod server;
 
 pub use admission::{Admission, Defaulter, FailurePolicy, Operation, Validator, Webhook};
 pub use authentication::{Authenticator, Identity, TokenRequest};
-pub use certificates::SelfManaged;
+pub use certificates::{CertificateRights, SelfManaged};
 pub use config::ServerConfig;
 pub use conversion::Conversion;
 pub use denial::{Denial, Verdict};

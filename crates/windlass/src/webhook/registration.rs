@@ -1,5 +1,7 @@
 //! The API objects that make a cluster call a server's webhooks.
 
+use std::collections::HashMap;
+
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhook, MutatingWebhookConfiguration, ServiceReference, ValidatingWebhook,
@@ -11,6 +13,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use super::admission::Phase;
 use super::endpoint::Service;
 use crate::Result;
+use crate::error::invalid;
+use crate::names::is_subdomain;
 
 /// Where the API server finds a webhook server.
 #[derive(Clone, Debug)]
@@ -42,6 +46,18 @@ impl Destination {
     /// [`SelfManaged`](super::SelfManaged) fills them in.
     pub fn ca_bundle(self, pem: impl Into<Vec<u8>>) -> Self {
         Self { ca_bundle: Some(ByteString(pem.into())), ..self }
+    }
+
+    /// The API server is stricter about the path of a Service than about that of a URL.
+    fn check(&self, path: &str) -> Result<()> {
+        let fits = path.split('/').all(|segment| segment.is_empty() || is_subdomain(segment));
+        if fits || matches!(self.address, Address::Url(_)) {
+            return Ok(());
+        }
+        Err(invalid(format!(
+            "the API server refuses the path {path} for a Service: use lowercase letters, digits \
+             and -"
+        )))
     }
 
     fn admission(&self, path: &str) -> WebhookClientConfig {
@@ -86,10 +102,17 @@ impl Registration {
         to: &Destination,
     ) -> Result<Self> {
         let (mut mutating, mut validating, mut definitions) = (Vec::new(), Vec::new(), Vec::new());
+        let mut paths = HashMap::new();
         for (path, service) in services {
             match service {
                 Service::Admission(chain) => {
                     let (name, client_config) = (entry_name(name, path), to.admission(path));
+                    to.check(path)?;
+                    if let Some(other) = paths.insert((chain.phase, name.clone()), path) {
+                        return Err(invalid(format!(
+                            "the webhooks at {other} and {path} would both be called {name}"
+                        )));
+                    }
                     let entry = MutatingWebhook { name, client_config, ..chain.entry() };
                     match chain.phase {
                         Phase::Mutating => mutating.push(entry),
@@ -97,6 +120,7 @@ impl Registration {
                     }
                 }
                 Service::Conversion(kinds) => {
+                    to.check(path)?;
                     for kind in kinds.iter() {
                         let mut definition = kind.definition()?;
                         definition.spec.conversion = Some(conversion(to.conversion(path)));

@@ -11,8 +11,9 @@ use parking_lot::RwLock;
 use super::Endpoint;
 use super::endpoint::Service;
 use super::review::{Body, Outcome};
+use crate::error::invalid;
 use crate::serve::{self, Response};
-use crate::{Client, Counter, Error, ErrorKind, Gauge, Histogram, Metrics, Result};
+use crate::{Client, Counter, Gauge, Histogram, Metrics, Result};
 
 const LATENCY_BUCKETS: &[f64] = &[
     0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5,
@@ -47,10 +48,7 @@ impl Routes {
             return Err(mistake.context("add a webhook"));
         }
         if endpoint.services.is_empty() {
-            return Err(Error::new(
-                ErrorKind::InvalidInput,
-                "a webhook needs a defaulter or a validator",
-            ));
+            return Err(invalid("a webhook needs a defaulter or a validator"));
         }
         let mut by_path = self.by_path.write();
         let mut added = BTreeMap::new();
@@ -60,9 +58,8 @@ impl Routes {
                 Some(present) => present.join(service),
                 None => Ok(service),
             });
-            let service = joined.map_err(|reason| {
-                Error::new(ErrorKind::InvalidInput, format!("add the webhook at {path}: {reason}"))
-            })?;
+            let service =
+                joined.map_err(|reason| invalid(format!("add the webhook at {path}: {reason}")))?;
             added.insert(path, service);
         }
         for (path, service) in added {
@@ -172,14 +169,14 @@ struct Timer<'a>(&'a Route, Instant);
 
 impl<'a> Timer<'a> {
     fn start(route: &'a Route) -> Self {
-        route.in_flight.inc();
+        route.in_flight.add(1);
         Self(route, Instant::now())
     }
 }
 
 impl Drop for Timer<'_> {
     fn drop(&mut self) {
-        self.0.in_flight.dec();
+        self.0.in_flight.add(-1);
         self.0.latency.observe(self.1.elapsed().as_secs_f64());
     }
 }

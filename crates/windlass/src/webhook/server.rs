@@ -7,14 +7,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::Version;
 use http::header::{CONNECTION, HeaderValue};
-use k8s_openapi::api::rbac::v1::PolicyRule;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::certificates::Keeper;
 use super::config::{Certificate, cannot_serve};
 use super::routes::Routes;
-use super::{Denial, Destination, Endpoint, Registration, SelfManaged, ServerConfig};
+use super::{
+    CertificateRights, Denial, Destination, Endpoint, Registration, SelfManaged, ServerConfig,
+};
 use crate::health::{Health, Readiness};
 use crate::serve::{self, BodyBudget, BodyError, Listener, Tls};
 use crate::{Client, Metrics, Result};
@@ -93,13 +94,12 @@ impl Server {
         Registration::new(&self.0.name, &self.0.routes.services(), destination)
     }
 
-    /// The rights that [`SelfManaged`] certificates need, if they are in use:
-    /// the rules for a ClusterRole, and those for a Role in the Secret's namespace.
-    pub fn certificate_rights(&self) -> (Vec<PolicyRule>, Vec<PolicyRule>) {
+    /// The rights that [`SelfManaged`] certificates need, if they are in use.
+    pub fn certificate_rights(&self) -> CertificateRights {
         self.self_managed().map(|settings| self.rights_with(settings)).unwrap_or_default()
     }
 
-    pub(crate) fn rights_with(&self, settings: &SelfManaged) -> (Vec<PolicyRule>, Vec<PolicyRule>) {
+    pub(crate) fn rights_with(&self, settings: &SelfManaged) -> CertificateRights {
         settings.rights(&self.0.name, &self.0.routes.services())
     }
 
@@ -147,7 +147,7 @@ impl Server {
     ///
     /// Fails at once if the port is taken or a certificate file is unusable. Dropping the future
     /// cuts off every connection.
-    pub async fn run_until(&self, shutdown: impl Future<Output = ()>) -> Result<()> {
+    pub async fn run_until(&self, shutdown: impl Future) -> Result<()> {
         let stopping = CancellationToken::new();
         let readiness = Health::default().condition("webhooks");
         let signal = async {

@@ -131,7 +131,7 @@ async fn deleting_the_secret_replaces_the_certificate_and_needs_only_the_stated_
     let (plane, namespace) = (setting.plane, &setting.namespace);
     let account = plane.service_account(namespace, "operator").await;
     let replica = setting.replica(account.config(), Duration::from_secs(20));
-    let (cluster_rules, secret_rules) = replica.certificate_rights();
+    let CertificateRights { cluster: cluster_rules, namespaced: secret_rules, .. } = replica.certificate_rights();
     let subjects = json!([{"kind": "ServiceAccount", "name": "operator", "namespace": namespace}]);
     for (kind, rules) in [("ClusterRole", cluster_rules), ("Role", secret_rules)] {
         let (api_version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": namespace}));

@@ -10,8 +10,8 @@ use std::time::Duration;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-use super::Timing;
 use super::lease::Lease;
+use crate::manager::leases::{EXPIRED, Timing};
 
 /// What the manager wants of its candidate.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,8 +53,6 @@ pub(super) enum Reply {
     Conflict,
     Failed(String),
 }
-
-pub(super) const EXPIRED: &str = "it could not be renewed in time";
 
 pub(super) struct Candidate {
     identity: String,

@@ -8,10 +8,10 @@ use futures::{FutureExt, Stream, StreamExt, stream};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::Timing;
-use super::candidate::{Candidate, EXPIRED, Intent, Reply, Role, Step};
+use super::candidate::{Candidate, Intent, Reply, Role, Step};
 use super::lease::Lease;
 use crate::Result;
+use crate::manager::leases::{EXPIRED, Timing};
 
 /// One Lease on some server.
 pub(super) trait LeaseStore {
@@ -129,10 +129,9 @@ async fn ask(store: &impl LeaseStore, draft: Option<Lease>, timing: Timing) -> (
             }
         }
     };
-    let limit = timing.request_timeout();
-    match timeout(limit, request).await {
+    match timing.in_time(request).await {
         Ok(reply) => (reply.unwrap_or_else(|error| Reply::Failed(error.to_string())), false),
-        Err(_) => (Reply::Failed(format!("no reply within {limit:.1?}")), true),
+        Err(late) => (Reply::Failed(late.to_string()), true),
     }
 }
 

@@ -7,6 +7,8 @@ use k8s_openapi::jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::manager::leases::{micro_time, whole_seconds};
+
 /// A `coordination.k8s.io/v1` Lease. Fields that are not named here survive a write.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lease {
@@ -74,8 +76,7 @@ impl Lease {
             self.spec.lease_transitions =
                 self.spec.lease_transitions.saturating_add(self.exists().into());
         }
-        // Rounded up: to ask for less than we rely on would let others in early.
-        self.spec.lease_duration_seconds = Some(duration.as_secs_f64().ceil() as i32);
+        self.spec.lease_duration_seconds = Some(whole_seconds(duration));
         self.spec.renew_time = Some(micro_time(at));
         self
     }
@@ -88,8 +89,4 @@ impl Lease {
         self.spec.renew_time = Some(micro_time(at));
         self
     }
-}
-
-fn micro_time(at: Timestamp) -> String {
-    format!("{at:.6}")
 }

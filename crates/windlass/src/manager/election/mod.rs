@@ -17,15 +17,16 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 pub use self::settings::LeaderElection;
-pub(super) use self::settings::Timing;
 
 use self::announcer::Announcer;
 use self::candidate::{Intent, Role};
 use self::elector::{Standing, elect};
 use self::store::ServerLease;
+use super::leases::{Timing, real_now};
+use super::thread::{Running, on_own_thread};
 use crate::events::{Event, Recorder, Subject};
 use crate::health::Health;
 use crate::metrics::Metrics;
@@ -41,11 +42,6 @@ pub(crate) struct Election {
     pub(super) timing: Timing,
     intent: watch::Sender<Intent>,
     standing: watch::Sender<Standing>,
-}
-
-/// Keeps the elector going. Dropping it ends the renewals, without releasing the Lease.
-pub(crate) struct Running {
-    _alive: tokio::sync::oneshot::Sender<()>,
 }
 
 /// Who leads, for the status page.
@@ -184,35 +180,6 @@ impl Election {
         let mut standing = self.standing.subscribe();
         standing.wait_for(reached).await.expect("`self` holds the sender").clone()
     }
-}
-
-/// Runs `work` where no reconciler can hold it up, until it ends or the result is dropped.
-pub(super) fn on_own_thread(
-    name: &str,
-    span: tracing::Span,
-    work: impl AsyncFnOnce() + Send + 'static,
-) -> Result<Running> {
-    let cannot_start =
-        |error| Error::new(ErrorKind::Other, format!("start the {name} thread")).with_source(error);
-    let (alive, dropped) = tokio::sync::oneshot::channel();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(cannot_start)?;
-    let thread = move || {
-        let _entered = span.enter();
-        runtime.block_on(async {
-            tokio::select! {
-                () = work() => {}
-                _ = dropped => {}
-            }
-        });
-    };
-    std::thread::Builder::new().name(name.to_owned()).spawn(thread).map_err(cannot_start)?;
-    Ok(Running { _alive: alive })
-}
-
-/// The elector's time, even on a runtime whose clock a test has paused.
-pub(super) fn real_now() -> Instant {
-    std::time::Instant::now().into()
 }
 
 fn lapse(lease_name: &str, why: &str) -> Error {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::manager::leases::Timing;
 use crate::names::{is_label, is_subdomain};
 use crate::{Error, ErrorKind, LabelSelector, Result};
 
@@ -16,19 +17,13 @@ use crate::{Error, ErrorKind, LabelSelector, Result};
 /// let builder = Manager::builder("widget").leader_election(election);
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct LeaderElection {
     pub(in crate::manager) enabled: bool,
     pub(in crate::manager) lease_name: Option<String>,
     pub(in crate::manager) namespace: Option<String>,
     pub(in crate::manager) timing: Timing,
     pub(super) labels: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Timing {
-    pub(crate) lease_duration: Duration,
-    pub(crate) renew_deadline: Duration,
-    pub(crate) retry_period: Duration,
 }
 
 impl Default for LeaderElection {
@@ -44,6 +39,11 @@ impl Default for LeaderElection {
 }
 
 impl LeaderElection {
+    /// An election with the default Lease and pace.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
     /// Whether to hold an election. Pass false to leave that choice to `--leader-elect`.
     pub fn enabled(self, enabled: bool) -> Self {
         Self { enabled, ..self }
@@ -112,22 +112,5 @@ impl LeaderElection {
             return Ok(());
         };
         Err(Error::new(ErrorKind::Config, problem).context("set up leader election"))
-    }
-}
-
-impl Default for Timing {
-    fn default() -> Self {
-        Self {
-            lease_duration: Duration::from_secs(15),
-            renew_deadline: Duration::from_secs(10),
-            retry_period: Duration::from_secs(2),
-        }
-    }
-}
-
-impl Timing {
-    /// Short enough that a renewal that hangs leaves time for another.
-    pub(crate) fn request_timeout(&self) -> Duration {
-        self.renew_deadline / 3
     }
 }

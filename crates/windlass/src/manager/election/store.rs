@@ -1,6 +1,5 @@
 //! A Lease on the API server.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -12,7 +11,8 @@ use windlass_wire::{Encoding, EventType, WatchDecoder};
 
 use super::elector::{Change, LeaseStore};
 use super::lease::Lease;
-use crate::transport::{Request, Response, Transport};
+use crate::manager::leases::Leases;
+use crate::transport::{Request, Response, Transport, url};
 use crate::{Error, ErrorKind, Result};
 
 const JSON: &str = "application/json";
@@ -20,8 +20,7 @@ const JSON: &str = "application/json";
 const WATCH_LIFE: Duration = Duration::from_secs(300);
 
 pub(super) struct ServerLease {
-    transport: RefCell<Transport>,
-    collection: String,
+    leases: Leases,
     name: String,
     labels: BTreeMap<String, String>,
 }
@@ -36,11 +35,9 @@ struct Typed {
 }
 
 impl ServerLease {
-    /// Uses connections of its own, so that no other traffic can hold up a renewal.
     pub(super) fn new(transport: &Transport, namespace: &str, name: &str) -> Self {
         Self {
-            transport: RefCell::new(transport.isolated()),
-            collection: format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
+            leases: Leases::new(transport, namespace),
             name: name.to_owned(),
             labels: BTreeMap::new(),
         }
@@ -50,21 +47,11 @@ impl ServerLease {
     pub(super) fn labelled(self, labels: BTreeMap<String, String>) -> Self {
         Self { labels, ..self }
     }
-
-    async fn send(&self, request: Request) -> Result<Response> {
-        let transport = self.transport.borrow().clone();
-        // The candidate decides on retries: a late one could renew a term that has ended.
-        transport.send(request.accept(JSON).no_retry()).await
-    }
-
-    fn path(&self) -> String {
-        format!("{}/{}", self.collection, self.name)
-    }
 }
 
 impl LeaseStore for ServerLease {
     async fn read(&self) -> Result<Option<Lease>> {
-        match self.send(Request::new(Method::GET, self.path())).await {
+        match self.leases.send(Request::new(Method::GET, self.leases.path(&self.name))).await {
             Ok(response) => response.json().await.map(Some),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
@@ -74,15 +61,15 @@ impl LeaseStore for ServerLease {
     async fn write(&self, mut lease: Lease) -> Result<Option<Lease>> {
         let exists = lease.exists();
         let request = match exists {
-            true => Request::new(Method::PUT, self.path()),
-            false => Request::new(Method::POST, self.collection.clone()),
+            true => Request::new(Method::PUT, self.leases.path(&self.name)),
+            false => Request::new(Method::POST, self.leases.collection()),
         };
         lease.metadata.name.clone_from(&self.name);
         lease.metadata.labels.extend(self.labels.clone());
         let typed = Typed { api_version: "coordination.k8s.io/v1", kind: "Lease", lease };
         let body = serde_json::to_vec(&typed)
             .map_err(|error| Error::new(ErrorKind::Other, "encode the Lease").with_source(error))?;
-        match self.send(request.body(JSON, body.into())).await {
+        match self.leases.send(request.body(JSON, body.into())).await {
             Ok(response) => response.json().await.map(Some),
             Err(error) if error.is_conflict() || error.is_already_exists() => Ok(None),
             Err(error) => Err(error),
@@ -91,13 +78,14 @@ impl LeaseStore for ServerLease {
 
     async fn watch(&self) -> Result<LocalBoxStream<'static, Change>> {
         // Version 0 starts from whatever the server has cached, so it is never too old.
-        let path = format!(
-            "{}?watch=true&resourceVersion=0&fieldSelector=metadata.name%3D{}&timeoutSeconds={}",
-            self.collection,
-            self.name,
-            WATCH_LIFE.as_secs(),
-        );
-        let response = self.send(Request::new(Method::GET, path).watch()).await?;
+        let parameters = [
+            ("watch", "true"),
+            ("resourceVersion", "0"),
+            ("fieldSelector", &format!("metadata.name={}", self.name)),
+            ("timeoutSeconds", &WATCH_LIFE.as_secs().to_string()),
+        ];
+        let path = url(self.leases.collection(), parameters);
+        let response = self.leases.send(Request::new(Method::GET, path).watch()).await?;
         let changes = stream::unfold(
             (response, WatchDecoder::new(Encoding::Json)),
             async |(mut response, mut decoder)| {
@@ -109,7 +97,7 @@ impl LeaseStore for ServerLease {
     }
 
     fn reconnect(&self) {
-        self.transport.replace_with(|transport| transport.isolated());
+        self.leases.reconnect();
     }
 }
 

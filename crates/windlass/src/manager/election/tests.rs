@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::candidate::{Intent, Role};
 use super::elector::{Change, LeaseStore, Standing, elect};
 use super::lease::Lease;
-use super::settings::Timing;
+use crate::manager::leases::Timing;
 use crate::{Error, ErrorKind, Result};
 
 const MS: Duration = Duration::from_millis(1);

@@ -114,9 +114,8 @@ impl Access {
         let api_version = format!("{group}.k8s.io/v1");
         let path = format!("/apis/{api_version}/{}s", kind.to_ascii_lowercase());
         let review = json!({ "apiVersion": api_version, "kind": kind, "spec": spec });
-        let request = Request::new(Method::POST, path)
-            .accept("application/json")
-            .body("application/json", review.to_string().into());
+        let request =
+            Request::new(Method::POST, path).body("application/json", review.to_string().into());
         let reply = async { self.reviewer.send(request).await?.json::<Value>().await };
         let reply = reply.await.map_err(|error| error.context(format_args!("create {kind}")))?;
         Ok(reply["status"].clone())

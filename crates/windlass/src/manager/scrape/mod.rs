@@ -19,7 +19,7 @@ pub(super) use self::process::export_process_metrics;
 use self::access::Access;
 use super::Manager;
 use super::servers::{check_path, not_found, unless_read};
-use crate::client::invalid;
+use crate::error::invalid;
 use crate::serve::{Request, Response, respond};
 use crate::transport::Transport;
 use crate::{Metrics, Result};

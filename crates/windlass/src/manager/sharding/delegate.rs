@@ -3,14 +3,14 @@
 use std::future::pending;
 
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
 use super::member::{Member, Step, Term};
 use super::roster::{Claim, Revision};
 use crate::controller::Share;
-use crate::manager::election::Timing;
+use crate::manager::leases::Timing;
 use crate::slot::Slots;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// The Leases of one group of replicas, on some server.
 pub(super) trait ClaimStore {
@@ -120,10 +120,6 @@ impl<S: ClaimStore> Delegate<'_, S> {
     }
 
     async fn ask<T>(&self, request: impl Future<Output = Result<T>>) -> Result<T> {
-        let limit = self.timing.request_timeout();
-        timeout(limit, request).await.unwrap_or_else(|_| {
-            self.store.reconnect();
-            Err(Error::new(ErrorKind::Timeout, format!("no reply within {limit:.1?}")))
-        })
+        self.timing.in_time(request).await.inspect_err(|_| self.store.reconnect())?
     }
 }

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::roster::{Claim, Revision, Roster};
 use crate::Result;
-use crate::manager::election::Timing;
+use crate::manager::leases::{EXPIRED, Timing};
 use crate::slot::Slots;
 
 /// What a member needs done next.
@@ -36,8 +36,6 @@ pub(super) enum Term {
     Lost(String),
     Left,
 }
-
-pub(super) const EXPIRED: &str = "it could not be renewed in time";
 
 pub(super) struct Member {
     identity: String,

@@ -22,9 +22,11 @@ use tokio::time::{timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use self::delegate::{Delegate, Intent, Standing};
-use self::member::{EXPIRED, Member, Term};
+use self::member::{Member, Term};
 use self::store::ServerClaims;
-use super::election::{Election, Running, on_own_thread, real_now};
+use super::election::Election;
+use super::leases::{EXPIRED, real_now};
+use super::thread::{Running, on_own_thread};
 use crate::clusters::Clusters;
 use crate::controller::Share;
 use crate::health::Readiness;

@@ -2,7 +2,6 @@
 //!
 //! Replicas of different releases read each other's Leases, so their form may never change.
 
-use std::cell::RefCell;
 use std::time::Duration;
 
 use base64::Engine;
@@ -16,9 +15,9 @@ use serde_json::{Value, json};
 use super::delegate::ClaimStore;
 use super::roster::{Claim, Revision};
 use crate::Result;
-use crate::cache::url;
+use crate::manager::leases::{Leases, micro_time, whole_seconds};
 use crate::slot::Slots;
-use crate::transport::{Request, Response, Transport};
+use crate::transport::{Request, Transport, url};
 
 /// The label by which the replicas of one operator find each other.
 const GROUP: &str = "windlass.io/shard-group";
@@ -27,31 +26,19 @@ const SLOTS: &str = "windlass.io/shard-slots";
 const JSON: &str = "application/json";
 
 pub(super) struct ServerClaims {
-    transport: RefCell<Transport>,
-    collection: String,
+    leases: Leases,
     group: String,
 }
 
 impl ServerClaims {
-    /// Uses connections of its own, so that no other traffic can hold up a renewal.
     pub(super) fn new(transport: &Transport, namespace: &str, group: &str) -> Self {
-        Self {
-            transport: RefCell::new(transport.isolated()),
-            collection: format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"),
-            group: group.to_owned(),
-        }
-    }
-
-    async fn send(&self, request: Request) -> Result<Response> {
-        let transport = self.transport.borrow().clone();
-        // The member decides on retries: a late one could renew a term that has ended.
-        transport.send(request.accept(JSON).no_retry()).await
+        Self { leases: Leases::new(transport, namespace), group: group.to_owned() }
     }
 
     fn request(&self, method: Method, claim: &Claim, body: &Value) -> Request {
         let path = match method {
-            Method::POST => self.collection.clone(),
-            _ => format!("{}/{}", self.collection, claim.name),
+            Method::POST => self.leases.collection(),
+            _ => self.leases.path(&claim.name),
         };
         Request::new(method, path).body(JSON, body.to_string().into())
     }
@@ -60,24 +47,25 @@ impl ServerClaims {
 impl ClaimStore for ServerClaims {
     async fn list(&self) -> Result<Vec<Claim>> {
         let path =
-            url(self.collection.clone(), [("labelSelector", format!("{GROUP}={}", self.group))]);
-        let leases: List<Lease> = self.send(Request::new(Method::GET, path)).await?.json().await?;
+            url(self.leases.collection(), [("labelSelector", format!("{GROUP}={}", self.group))]);
+        let leases: List<Lease> =
+            self.leases.send(Request::new(Method::GET, path)).await?.json().await?;
         Ok(leases.items.into_iter().map(claim_in).collect())
     }
 
     async fn write(&self, claim: &Claim) -> Result<Revision> {
         let method = if claim.revision.is_some() { Method::PUT } else { Method::POST };
         let request = self.request(method, claim, &lease_for(claim, &self.group, Timestamp::now()));
-        Ok(revision_of(&self.send(request).await?.json().await?))
+        Ok(revision_of(&self.leases.send(request).await?.json().await?))
     }
 
     async fn delete(&self, claim: &Claim) -> Result<()> {
         let options = json!({"preconditions": preconditions(claim)});
-        self.send(self.request(Method::DELETE, claim, &options)).await.map(drop)
+        self.leases.send(self.request(Method::DELETE, claim, &options)).await.map(drop)
     }
 
     fn reconnect(&self) {
-        self.transport.replace_with(|transport| transport.isolated());
+        self.leases.reconnect();
     }
 }
 
@@ -95,9 +83,8 @@ fn lease_for(claim: &Claim, group: &str, now: Timestamp) -> Value {
     metadata["annotations"] = json!({SLOTS: STANDARD.encode(claim.slots.0)});
     let spec = json!({
         "holderIdentity": claim.holder,
-        // Rounded up: to ask for less than we rely on would let others in early.
-        "leaseDurationSeconds": claim.duration.as_secs_f64().ceil().max(1.0) as i32,
-        "renewTime": format!("{now:.6}"),
+        "leaseDurationSeconds": whole_seconds(claim.duration),
+        "renewTime": micro_time(now),
     });
     json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata, "spec": spec})
 }

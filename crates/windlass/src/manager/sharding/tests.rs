@@ -13,7 +13,7 @@ use super::delegate::{ClaimStore, Delegate, Intent, Standing};
 use super::member::{Member, Term};
 use super::roster::{Claim, Revision};
 use crate::controller::Share;
-use crate::manager::election::Timing;
+use crate::manager::leases::Timing;
 use crate::slot::Slots;
 use crate::{Error, ErrorKind, Result};
 

@@ -112,9 +112,15 @@ impl Config {
         self
     }
 
-    /// Takes the server from this kubeconfig instead, and keeps the rate limit.
+    /// Takes the server from this kubeconfig instead, and keeps the context and the rate limit.
     pub(crate) fn with_kubeconfig(self, path: PathBuf) -> Self {
-        Self { target: Self::from_kubeconfig(path).target, ..self }
+        let context = match self.target {
+            Target::Network(Source::Inferred { context } | Source::Files { context, .. }) => {
+                context
+            }
+            _ => None,
+        };
+        Self { target: Target::Network(Source::Files { paths: vec![path], context }), ..self }
     }
 
     fn new(target: Target) -> Self {

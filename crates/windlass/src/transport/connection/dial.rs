@@ -13,9 +13,11 @@ use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
 use tokio::io::BufReader;
+use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tower::{BoxError, ServiceExt};
 
+use super::pace::Slack;
 use super::socket::{Heard, Io, Socket};
 use crate::transport::access::{Access, Tls};
 
@@ -27,27 +29,32 @@ const TCP_TIMEOUT: Duration = Duration::from_secs(6);
 pub(super) struct Dialed {
     pub io: Box<dyn Io>,
     pub heard: Heard,
+    pub slack: Slack,
     pub is_http2: bool,
 }
 
 pub(super) async fn dial(access: &Access, offer_http2: bool) -> Result<Dialed, BoxError> {
     let server = access.server.url("/")?;
-    let heard = Heard::now();
+    let (heard, slack) = (Heard::now(), Slack::default());
+    let socket = |stream| Socket::new(stream, heard.clone(), slack.clone());
     let io = match &access.proxy {
-        Some(proxy) => tunnel(proxy, server, access, &heard).await?,
-        None => tcp(server, &heard).await?,
+        Some(proxy) => tunnel(proxy, server, access, socket).await?,
+        None => tcp(server, socket).await?,
     };
-    let Some(tls) = &access.tls else { return Ok(Dialed { io, heard, is_http2: false }) };
+    let Some(tls) = &access.tls else { return Ok(Dialed { io, heard, slack, is_http2: false }) };
     let mut config = tls.config.clone();
     if !offer_http2 {
         Arc::make_mut(&mut config).alpn_protocols.clear();
     }
     let io = TlsConnector::from(config).connect(tls.name.clone(), io).await?;
     let is_http2 = io.get_ref().1.alpn_protocol() == Some(b"h2");
-    Ok(Dialed { io: Box::new(io), heard, is_http2 })
+    Ok(Dialed { io: Box::new(io), heard, slack, is_http2 })
 }
 
-async fn tcp(address: Uri, heard: &Heard) -> Result<Box<dyn Io>, BoxError> {
+async fn tcp(
+    address: Uri,
+    socket: impl FnOnce(TcpStream) -> Socket,
+) -> Result<Box<dyn Io>, BoxError> {
     let mut connector = HttpConnector::new();
     connector.enforce_http(false);
     connector.set_nodelay(true);
@@ -57,14 +64,14 @@ async fn tcp(address: Uri, heard: &Heard) -> Result<Box<dyn Io>, BoxError> {
     connector.set_keepalive_interval(Some(Duration::from_secs(2)));
     connector.set_keepalive_retries(Some(3));
     let stream = connector.oneshot(address).await?.into_inner();
-    Ok(Box::new(BufReader::with_capacity(READ_BUFFER, Socket::new(stream, heard.clone()))))
+    Ok(Box::new(BufReader::with_capacity(READ_BUFFER, socket(stream))))
 }
 
 async fn tunnel(
     proxy: &Intercept,
     server: Uri,
     access: &Access,
-    heard: &Heard,
+    socket: impl FnOnce(TcpStream) -> Socket,
 ) -> Result<Box<dyn Io>, BoxError> {
     let url = proxy.uri();
     let host = url.host().unwrap_or_default();
@@ -72,7 +79,7 @@ async fn tunnel(
         None if is_socks(proxy) => format!("socks5://{host}:1080").parse()?,
         _ => url.clone(),
     };
-    let mut io = tcp(address, heard).await?;
+    let mut io = tcp(address, socket).await?;
     if url.scheme_str() == Some("https") {
         // As in Go, the proxy answers to the same authorities as the server.
         let mut config = match &access.tls {

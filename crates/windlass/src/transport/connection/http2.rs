@@ -17,8 +17,10 @@ use tokio::time::Instant;
 use tower::BoxError;
 
 use super::dial::Dialed;
+use super::pace::Slack;
 use super::socket::Heard;
 use super::{Failure, broken, silent};
+use crate::transport::request::Class;
 use crate::{Error, Result};
 
 /// The most that the server may send ahead of a stream's reader: the bound on memory in flight.
@@ -33,6 +35,11 @@ const PING_AFTER: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(7);
 /// How long a request or a ping goes unanswered before that counts against its connection.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// While traffic is dense, a reply may lie unread for this part of the time that the last one took.
+const REPLY_SLACK_DIVISOR: u32 = 3;
+const LONGEST_REPLY_SLACK: Duration = Duration::from_millis(5);
+/// And an event for this long.
+const EVENT_SLACK: Duration = Duration::from_millis(10);
 
 /// Dropping it lets the streams that are open finish, then closes the socket.
 pub(super) struct Connection {
@@ -47,6 +54,7 @@ struct Seat(Arc<Pulse>);
 /// What is known about whether the other end is still there.
 struct Pulse {
     heard: Heard,
+    slack: Slack,
     /// It may be gone, so new requests go elsewhere.
     doubted: AtomicBool,
     /// It is taken to be gone, and the connection was closed for that.
@@ -77,6 +85,7 @@ impl Connection {
         let (opened, opening) = oneshot::channel();
         let pulse = Arc::new(Pulse {
             heard: dialed.heard.clone(),
+            slack: dialed.slack.clone(),
             doubted: false.into(),
             fell_silent: false.into(),
         });
@@ -176,6 +185,7 @@ impl Stream {
     pub(super) async fn exchange(
         self,
         request: http::Request<Bytes>,
+        class: Class,
     ) -> Result<http::Response<Body>, Failure> {
         let Self { mut sender, seat } = self;
         let (head, body) = request.into_parts();
@@ -186,10 +196,13 @@ impl Stream {
             // If this fails, the reply says why, or is an early refusal.
             let _ = upload.send_data(body, true);
         }
-        let reply = {
-            let _waiting = Waiting { pulse: &seat.0, since: Instant::now() };
-            reply.await
-        };
+        let waiting = Waiting { pulse: &seat.0, since: Instant::now() };
+        let reply = reply.await;
+        seat.0.slack.set(match class {
+            Class::Call => (waiting.since.elapsed() / REPLY_SLACK_DIVISOR).min(LONGEST_REPLY_SLACK),
+            _ => EVENT_SLACK,
+        });
+        drop(waiting);
         match reply {
             Ok(reply) => Ok(reply.map(|data| Body { data, seat })),
             // h2 reports a GOAWAY only to the streams that the server says it did not process.

@@ -3,6 +3,7 @@
 mod dial;
 mod http1;
 mod http2;
+mod pace;
 mod pool;
 mod socket;
 
@@ -47,7 +48,7 @@ impl Channel {
         class: Class,
     ) -> Result<http::Response<Body>, Failure> {
         Ok(match self {
-            Self::Http2(stream) => stream.exchange(request).await?.map(Body::Http2),
+            Self::Http2(stream) => stream.exchange(request, class).await?.map(Body::Http2),
             Self::Http1(connection) => {
                 Box::pin(connection.exchange(request, class)).await?.map(Body::Http1)
             }

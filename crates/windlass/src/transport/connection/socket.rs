@@ -1,8 +1,6 @@
-//! A TCP stream that remembers when it last heard from the other end, and takes a flood in gulps.
+//! A TCP stream that remembers when it last heard from the other end, and is read at a [`Pace`].
 //!
-//! The API server writes a list in pieces of about 4 KiB. A client that keeps up with it is woken
-//! for each of them, which costs more than decrypting it. So while data pours in, the socket leaves
-//! the reactor and is emptied once a timer tick instead.
+//! To be read on a timer it leaves the reactor, which would otherwise wake for each packet.
 
 use std::io::{self, IoSlice, Read, Write};
 use std::pin::Pin;
@@ -13,13 +11,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::{Instant, Sleep};
+use tokio::time::{Instant, Sleep, sleep_until};
 
-/// A flood is this many bytes within `FLOOD_SPAN`, which ordinary calls and events do not reach.
-const FLOOD_BYTES: usize = 128 << 10;
-const FLOOD_SPAN: Duration = Duration::from_millis(8);
-/// Timers round this up to their next millisecond.
-const TICK: Duration = Duration::from_micros(100);
+use super::pace::{Pace, Slack};
 
 pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
@@ -48,8 +42,7 @@ impl Heard {
 pub(super) struct Socket {
     mode: Mode,
     heard: Heard,
-    span_start: Instant,
-    span_bytes: usize,
+    pace: Pace,
     /// Who last had to wait. A change of mode drops what they wait on.
     reader: Option<Waker>,
     writer: Option<Waker>,
@@ -65,49 +58,44 @@ enum Mode {
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, heard: Heard) -> Self {
-        Self {
-            mode: Mode::Woken(stream),
-            heard,
-            span_start: Instant::now(),
-            span_bytes: 0,
-            reader: None,
-            writer: None,
-        }
+    pub(super) fn new(stream: TcpStream, heard: Heard, slack: Slack) -> Self {
+        let pace = Pace::new(slack, Instant::now());
+        Self { mode: Mode::Woken(stream), heard, pace, reader: None, writer: None }
     }
 
-    /// Counts `bytes`, and changes mode where a flood begins or ends.
-    fn note(&mut self, bytes: usize) -> io::Result<()> {
+    /// Notes a read, and sets when the next one is. If the buffer was `filled`, that is at once.
+    fn note(&mut self, bytes: usize, filled: bool) -> io::Result<()> {
         let now = Instant::now();
         if bytes > 0 {
             *self.heard.0.lock() = now;
         }
-        self.span_bytes += bytes;
-        let is_flood = self.span_bytes >= FLOOD_BYTES;
-        if !is_flood && now - self.span_start < FLOOD_SPAN {
-            return Ok(());
+        let next = self.pace.after_read(bytes, now).map(|pause| now + pause);
+        match (&mut self.mode, next) {
+            (Mode::Ticking(..), Some(_)) if filled => {}
+            (Mode::Ticking(_, tick), Some(next)) => tick.as_mut().reset(next),
+            _ => self.set_mode(next)?,
         }
-        (self.span_start, self.span_bytes) = (now, 0);
-        self.set_ticking(is_flood)
+        Ok(())
     }
 
-    fn set_ticking(&mut self, ticking: bool) -> io::Result<()> {
-        if ticking == matches!(self.mode, Mode::Ticking(..)) {
+    /// Changes to ticking from the given instant on, or with none to being woken.
+    fn set_mode(&mut self, first_tick: Option<Instant>) -> io::Result<()> {
+        if first_tick.is_some() == matches!(self.mode, Mode::Ticking(..)) {
             return Ok(());
         }
         [self.reader.take(), self.writer.take()].into_iter().flatten().for_each(Waker::wake);
-        self.mode = match std::mem::replace(&mut self.mode, Mode::Closed) {
-            Mode::Woken(stream) => {
-                Mode::Ticking(stream.into_std()?, Box::pin(tokio::time::sleep(TICK)))
+        self.mode = match (std::mem::replace(&mut self.mode, Mode::Closed), first_tick) {
+            (Mode::Woken(stream), Some(at)) => {
+                Mode::Ticking(stream.into_std()?, Box::pin(sleep_until(at)))
             }
-            Mode::Ticking(stream, _) => Mode::Woken(TcpStream::from_std(stream)?),
-            Mode::Closed => Mode::Closed,
+            (Mode::Ticking(stream, _), None) => Mode::Woken(TcpStream::from_std(stream)?),
+            (mode, _) => mode,
         };
         Ok(())
     }
 
     fn woken(&mut self) -> io::Result<Pin<&mut TcpStream>> {
-        self.set_ticking(false)?;
+        self.set_mode(None)?;
         match &mut self.mode {
             Mode::Woken(stream) => Ok(Pin::new(stream)),
             _ => Err(io::ErrorKind::NotConnected.into()),
@@ -119,17 +107,14 @@ impl Socket {
             ready!(tick.as_mut().poll(cx));
             let read = unless_blocked(stream.read(buffer.initialize_unfilled()))?;
             buffer.advance(read.unwrap_or(0));
-            if buffer.remaining() > 0 {
-                tick.as_mut().reset(Instant::now() + TICK);
-            }
-            self.note(read.unwrap_or(0))?;
+            self.note(read.unwrap_or(0), buffer.remaining() == 0)?;
             if read.is_some() {
                 return Poll::Ready(Ok(()));
             }
         }
         let room = buffer.remaining();
         ready!(self.woken()?.poll_read(cx, buffer))?;
-        Poll::Ready(self.note(room - buffer.remaining()))
+        Poll::Ready(self.note(room - buffer.remaining(), false))
     }
 }
 
@@ -202,7 +187,7 @@ mod tests {
         let stream = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
         let (mut input, mut output) = listener.accept().await.unwrap().0.into_split();
         tokio::spawn(async move { tokio::io::copy(&mut input, &mut output).await });
-        Socket::new(stream, Heard::now())
+        Socket::new(stream, Heard::now(), Slack::default())
     }
 
     #[tokio::test]
@@ -219,11 +204,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn ticking_starts_with_a_flood_and_stops_after_it() {
         let mut socket = echoed().await;
-        socket.note(FLOOD_BYTES - 1).unwrap();
-        assert!(matches!(socket.mode, Mode::Woken(_)));
-        socket.note(1).unwrap();
+        socket.note(1 << 20, false).unwrap();
         assert!(matches!(socket.mode, Mode::Ticking(..)));
-        assert!(tokio::time::timeout(2 * FLOOD_SPAN, socket.read_u8()).await.is_err());
+        assert!(tokio::time::timeout(Duration::from_millis(20), socket.read_u8()).await.is_err());
         assert!(matches!(socket.mode, Mode::Woken(_)));
     }
 }

@@ -26,7 +26,7 @@ pub(crate) const MAX_BODY: usize = 7 << 20;
 
 const GROUP: &str = "admission.k8s.io";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Phase {
     Mutating,
     Validating,

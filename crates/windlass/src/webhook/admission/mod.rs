@@ -29,6 +29,7 @@ use crate::{Error, Kind, LabelSelector};
 
 /// What the API server does with a request when it cannot get the webhook's answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum FailurePolicy {
     /// Refuses it.
     #[default]

@@ -11,8 +11,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
+use crate::error::invalid;
 use crate::webhook::{Denial, review};
-use crate::{Client, Error, ErrorKind, Kind, Result};
+use crate::{Client, Kind, Result};
 
 /// What a request does to its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -99,7 +100,7 @@ impl Admission {
     /// Makes one from the `request` of an AdmissionReview, to call a handler in a unit test.
     /// Only its `operation` is required.
     pub fn from_json(request: &Value, client: &Client) -> Result<Self> {
-        let invalid = |error: &dyn Display| Error::new(ErrorKind::InvalidInput, error);
+        let invalid = |error: &dyn Display| invalid(error);
         let request: Request =
             review::decode(&request.to_string(), "request").map_err(|error| invalid(&error))?;
         let operation = request.operation().map_err(|error| invalid(&error))?;

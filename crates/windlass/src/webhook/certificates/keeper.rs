@@ -17,7 +17,7 @@ use super::rotation::{Issue, Rotation, Wanted, poll_interval};
 use super::target::{Target, Trust};
 use crate::health::Readiness;
 use crate::serve::{Pem, Tls};
-use crate::transport::{Request, Transport};
+use crate::transport::{Request, Transport, url};
 use crate::webhook::routes::Routes;
 use crate::{Backoff, Client, Counter, Error, ErrorKind, Exponential, Gauge, Result};
 
@@ -131,8 +131,7 @@ impl<'a> Keeper<'a> {
             Some(namespace) => namespace.clone(),
             None => self.transport.default_namespace().await?,
         };
-        let service =
-            self.settings.service.clone().unwrap_or_else(|| format!("{}-webhook", self.server));
+        let service = self.settings.service_of(self.server);
         let mut hosts = vec![format!("{service}.{namespace}.svc")];
         hosts.extend(self.settings.hosts.iter().cloned());
         let wanted = Wanted { hosts, lifetime: self.settings.lifetime };
@@ -271,7 +270,7 @@ impl<'a> Keeper<'a> {
     }
 
     async fn get<T: DeserializeOwned>(&self, path: String) -> Result<Option<T>> {
-        match self.transport.send(Request::new(Method::GET, path).accept(JSON)).await {
+        match self.transport.send(Request::new(Method::GET, path)).await {
             Ok(response) => response.json().await.map(Some),
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
@@ -285,9 +284,8 @@ impl<'a> Keeper<'a> {
         content_type: &'static str,
         body: &Value,
     ) -> Result<()> {
-        let path = format!("{path}?fieldManager={}", escape(self.server));
-        let request =
-            Request::new(method, path).accept(JSON).body(content_type, body.to_string().into());
+        let path = url(path, [("fieldManager", self.server)]);
+        let request = Request::new(method, path).body(content_type, body.to_string().into());
         self.transport.send(request).await?.bytes().await.map(drop)
     }
 }

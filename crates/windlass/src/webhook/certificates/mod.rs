@@ -37,6 +37,16 @@ pub struct SelfManaged {
     lifetime: Duration,
 }
 
+/// What [`SelfManaged`] certificates need of RBAC.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct CertificateRights {
+    /// The rules for a ClusterRole.
+    pub cluster: Vec<PolicyRule>,
+    /// The rules for a Role in the Secret's namespace.
+    pub namespaced: Vec<PolicyRule>,
+}
+
 impl SelfManaged {
     /// Keeps the certificates in the Secret of this name. It is created if need be, and one that
     /// holds someone else's key is left alone.
@@ -79,10 +89,20 @@ impl SelfManaged {
         Self { lifetime, ..self }
     }
 
+    pub(crate) fn service_of(&self, server: &str) -> String {
+        self.service.clone().unwrap_or_else(|| format!("{server}-webhook"))
+    }
+
+    pub(crate) fn configurations_of(&self, server: &str) -> Vec<String> {
+        match self.configurations.is_empty() {
+            true => vec![server.to_owned()],
+            false => self.configurations.clone(),
+        }
+    }
+
     /// The objects that may point at a server with these services.
     fn targets(&self, server: &str, services: &[(String, Service)]) -> Vec<Target> {
-        let own = [server.to_owned()];
-        let names = if self.configurations.is_empty() { &own[..] } else { &self.configurations };
+        let names = self.configurations_of(server);
         let mut targets = Vec::new();
         for (_, service) in services {
             match service {
@@ -108,12 +128,7 @@ impl SelfManaged {
         targets
     }
 
-    /// The rules for the cluster, and those for the Secret's namespace.
-    pub(super) fn rights(
-        &self,
-        server: &str,
-        services: &[(String, Service)],
-    ) -> (Vec<PolicyRule>, Vec<PolicyRule>) {
+    pub(super) fn rights(&self, server: &str, services: &[(String, Service)]) -> CertificateRights {
         let rule =
             |(group, plural): (&str, &str), name: Option<&String>, verbs: &[&str]| PolicyRule {
                 api_groups: Some(vec![group.to_owned()]),
@@ -128,12 +143,12 @@ impl SelfManaged {
             .map(|target| rule(target.resource, Some(&target.name), &["get", "patch"]));
         // RBAC cannot limit a create to one name.
         let secrets = ("", "secrets");
-        (
-            cluster.collect(),
-            vec![
+        CertificateRights {
+            cluster: cluster.collect(),
+            namespaced: vec![
                 rule(secrets, None, &["create"]),
                 rule(secrets, Some(&self.secret), &["get", "patch"]),
             ],
-        )
+        }
     }
 }

@@ -13,7 +13,8 @@ use serde_json::Value;
 pub(super) use self::review::{MAX_BODY, PATH, answer};
 use super::Endpoint;
 use super::endpoint::Service;
-use crate::{Error, ErrorKind, Kind, Object, Result};
+use crate::error::invalid;
+use crate::{Kind, Object, Result};
 
 /// How a custom kind converts between its versions.
 ///
@@ -112,7 +113,7 @@ impl<Hub: Object<DynamicType = ()>> Conversion<Hub> {
     /// the object.
     pub fn convert(&self, object: &Value, api_version: &str) -> Result<Value> {
         let converted = self.versions.convert(object.clone(), api_version);
-        converted.map_err(|reason| Error::new(ErrorKind::InvalidInput, reason))
+        converted.map_err(|reason| invalid(reason))
     }
 
     /// The `apiVersion` of the hub, and then of each spoke.
@@ -163,12 +164,8 @@ impl Versions {
     /// One definition with every version, which stores the hub.
     pub(super) fn definition(&self) -> Result<CustomResourceDefinition> {
         let definitions = self.all().map(|version| (version.definition)()).collect();
-        kube::core::crd::merge_crds(definitions, self.hub.kind.version()).map_err(|error| {
-            Error::new(
-                ErrorKind::InvalidInput,
-                format!("merge the versions of {}: {error}", self.name),
-            )
-        })
+        kube::core::crd::merge_crds(definitions, self.hub.kind.version())
+            .map_err(|error| invalid(format!("merge the versions of {}: {error}", self.name)))
     }
 
     fn convert(&self, object: Value, api_version: &str) -> Result<Value, String> {

@@ -1,5 +1,7 @@
 //! The metrics of one manager.
 
+mod handles;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -8,17 +10,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
-use prometheus_client::metrics::{MetricType, counter, gauge, histogram};
+use prometheus_client::metrics::{MetricType, counter, histogram};
 use prometheus_client::registry::Registry;
 
-/// A count that only grows. Clones share the value.
-pub type Counter = counter::Counter;
-/// A whole number that goes up and down. Clones share the value.
-pub type Gauge = gauge::Gauge;
-/// A fractional number that goes up and down. Clones share the value.
-pub type FloatGauge = gauge::Gauge<f64, AtomicU64>;
-/// A distribution over fixed buckets. Clones share the observations.
-pub type Histogram = histogram::Histogram;
+pub use self::handles::{Counter, FloatGauge, Gauge, Histogram};
 
 pub(crate) type FloatCounter = counter::Counter<f64, AtomicU64>;
 
@@ -76,7 +71,7 @@ impl Metrics {
         help: &'static str,
         labels: &[(&'static str, &str)],
     ) -> Counter {
-        self.series(name, help, labels, Counter::default())
+        Counter(self.series(name, help, labels, Default::default()))
     }
 
     /// A gauge of whole numbers.
@@ -86,7 +81,7 @@ impl Metrics {
         help: &'static str,
         labels: &[(&'static str, &str)],
     ) -> Gauge {
-        self.series(name, help, labels, Gauge::default())
+        Gauge(self.series(name, help, labels, Default::default()))
     }
 
     /// A gauge of fractional numbers.
@@ -96,7 +91,7 @@ impl Metrics {
         help: &'static str,
         labels: &[(&'static str, &str)],
     ) -> FloatGauge {
-        self.series(name, help, labels, FloatGauge::default())
+        FloatGauge(self.series(name, help, labels, Default::default()))
     }
 
     /// A histogram whose buckets have the given upper bounds, in ascending order.
@@ -107,7 +102,8 @@ impl Metrics {
         labels: &[(&'static str, &str)],
         buckets: &'static [f64],
     ) -> Histogram {
-        self.series(name, help, labels, Histogram::new(buckets.iter().copied()))
+        let fresh = histogram::Histogram::new(buckets.iter().copied());
+        Histogram(self.series(name, help, labels, fresh))
     }
 
     pub(crate) fn float_counter(&self, name: &'static str, help: &'static str) -> FloatCounter {
@@ -307,7 +303,10 @@ mod tests {
     fn a_refresher_runs_until_it_says_so() {
         let metrics = Metrics::default();
         let scrapes = metrics.gauge("scrapes", "Scrapes", &[]);
-        metrics.before_scrape(move || scrapes.inc() < 1);
+        metrics.before_scrape(move || {
+            scrapes.add(1);
+            scrapes.get() < 2
+        });
         for expected in ["scrapes 1", "scrapes 2", "scrapes 2"] {
             assert!(metrics.render().contains(expected));
         }
@@ -325,7 +324,7 @@ mod tests {
         let home = Metrics::default();
         let [old, new] = [home.of_cluster("edge"), home.of_cluster("edge")];
         let count =
-            |metrics: &Metrics| metrics.gauge("windlass_objects", "", &[("kind", "Pod")]).inc();
+            |metrics: &Metrics| metrics.gauge("windlass_objects", "", &[("kind", "Pod")]).add(1);
         count(&old);
         old.close();
         _ = [&home, &old, &new].map(count);
