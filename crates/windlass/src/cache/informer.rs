@@ -14,7 +14,7 @@ use super::codec::{Home, Retention};
 use super::fetch::Fetch;
 use super::optional::Demand;
 use super::partition::{Partition, State};
-use super::scans::Scans;
+use super::scans::{LastScan, Scans};
 use super::table::{Table, UserIndex};
 use super::{CacheOptions, Form, Intake, Record, Services, Version, View, reflector};
 use crate::health::Readiness;
@@ -32,6 +32,7 @@ pub(crate) struct Informer {
     pub(super) demand: Demand,
     /// `None` if the options say whether to keep objects decoded.
     pub(super) scans: Option<Scans>,
+    pub(super) last_scan: Mutex<LastScan>,
     /// Set before the first partition exists. A dynamic kind gets it from discovery.
     pub(super) endpoint: OnceLock<Endpoint>,
     /// Present while the endpoint or the namespaces are still to be found, with the reason.
@@ -79,6 +80,7 @@ impl Informer {
                 home: Some(Home { retention, undecodable }),
             },
             scans: options.keep_decoded.is_none().then(Scans::default),
+            last_scan: Mutex::default(),
             options,
             demand: Demand::default(),
             services: services.clone(),

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Form;
-use super::doubt::Doubts;
+use super::doubt::{Doubts, Read};
 use super::shard::Sieve;
 use super::store::Store;
 use crate::health::Readiness;
@@ -90,6 +90,11 @@ impl State {
         self.synced >= Some(form)
             && !self.is_left_behind()
             && self.bypass_until.is_none_or(|until| until <= Instant::now())
+    }
+
+    /// Whether the store can answer `read` as it is, with no waiting or asking.
+    pub(super) fn answers(&self, form: Form, read: Read<'_>) -> bool {
+        self.serves(form) && self.doubts.is_empty() && self.holds(read)
     }
 
     /// Whether readers should wait for the next attempt to fill the store to succeed or fail.

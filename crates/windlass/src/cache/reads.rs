@@ -62,8 +62,7 @@ impl Informer {
             }
         };
         let state = partition.state.read();
-        (state.serves(form) && state.doubts.is_empty() && state.holds(Read::One(key)))
-            .then(|| answer(state.store.table().get(key)))
+        state.answers(form, Read::One(key)).then(|| answer(state.store.table().get(key)))
     }
 
     pub(crate) async fn get(&self, form: Form, key: (&str, &str)) -> Result<Option<Arc<Record>>> {

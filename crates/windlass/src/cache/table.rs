@@ -47,6 +47,7 @@ pub(crate) struct Table {
     hasher: RandomState,
     indexes: Vec<Index>,
     bytes: usize,
+    changes: u64,
 }
 
 enum By {
@@ -75,6 +76,11 @@ impl Table {
         self.bytes
     }
 
+    /// Grows whenever a record comes, goes or is replaced.
+    pub(crate) fn changes(&self) -> u64 {
+        self.changes
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<Record>> {
         self.records.iter()
     }
@@ -85,7 +91,8 @@ impl Table {
 
     /// Makes `record` the one under `key`, and gives the one that was there.
     pub(crate) fn set(&mut self, key: &Key, record: Option<Arc<Record>>) -> Option<Arc<Record>> {
-        let Self { records, hasher, indexes, bytes } = self;
+        let Self { records, hasher, indexes, bytes, changes } = self;
+        *changes += 1;
         let hash = hasher.hash_one(key.as_key());
         let old = records.find_entry(hash, |record| record.key == *key).ok();
         let old = old.map(|entry| entry.remove().0);
@@ -127,7 +134,7 @@ impl Table {
     pub(crate) fn search(&self, search: &Search<'_>, mut visit: impl FnMut(&Arc<Record>)) -> bool {
         let Ok(buckets) = self.plan(search) else { return false };
         let query = search.query;
-        let unfiltered = query.suits_server() && !query.has_selector();
+        let unfiltered = query.takes_whole_namespaces();
         let first = Key::new(&query.namespace, "");
         let candidates = buckets.iter().flat_map(|bucket| {
             let records = bucket.range::<Key, _>(&first..).map(|ByKey(record)| record);

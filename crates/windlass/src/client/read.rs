@@ -47,6 +47,12 @@ impl Client {
     /// says to [skip](Query::skip_undecodable) such objects.
     pub async fn list<K: Object>(&self, query: Query) -> Result<Vec<Arc<K>>> {
         let route = self.read_route::<K>().await?;
+        let query = self.scope(&route, query)?;
+        let informer = route.cached_by().filter(|_| !self.settings.live);
+        let stamp = informer.and_then(|informer| informer.stamp(route.form, &query));
+        if let Some(objects) = informer.zip(stamp).and_then(|(it, stamp)| it.repeat_scan(stamp)) {
+            return Ok(objects);
+        }
         let skip = query.skip_undecodable;
         let mut found = Vec::<Found<K>>::new();
         self.visit(&route, query, &mut |record| found.push(Found::new(record))).await?;
@@ -62,8 +68,8 @@ impl Client {
             }
             Ok(objects)
         };
-        match route.cached_by().filter(|_| !self.settings.live) {
-            Some(informer) => informer.decode_list(length, decode),
+        match informer {
+            Some(informer) => informer.decode_list(length, stamp, decode),
             None => decode(false),
         }
     }

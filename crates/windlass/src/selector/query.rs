@@ -139,6 +139,10 @@ impl Query {
         !self.labels.is_empty() || !self.fields.is_empty()
     }
 
+    pub(crate) fn takes_whole_namespaces(&self) -> bool {
+        self.suits_server() && !self.has_selector()
+    }
+
     /// Adds the selectors of `other`.
     pub(crate) fn selected_by(self, other: &Self) -> Self {
         self.labels(other.labels.clone()).fields(other.fields.clone())
