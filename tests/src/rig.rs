@@ -49,7 +49,7 @@ impl Rig {
 
     /// Runs `controller` until the rig is dropped.
     pub fn run(&mut self, controller: Controller) {
-        let running = controller.run(self.cluster.clone(), std::future::pending());
+        let running = controller.run_until(self.cluster.clone(), std::future::pending::<()>());
         self.controllers.spawn(async { running.await.unwrap() });
     }
 

@@ -14,7 +14,7 @@ use crate::{Cache, CacheConfig, Client, Config, Metrics, Recorder, Result};
 /// The client and cache of one API server.
 ///
 /// A manager has its own, and may [hold more](crate::Manager::add_cluster). Start one yourself to
-/// use a cache, or to [run a controller](crate::Controller::run), without a manager.
+/// use a cache, or to [run a controller](crate::Controller::run_until), without a manager.
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,

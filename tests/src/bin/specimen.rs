@@ -7,12 +7,14 @@ use clap::{Parser, ValueEnum};
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, Secret, Service, ServiceAccount};
 use k8s_openapi::api::rbac::v1::RoleBinding;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use kube::core::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use windlass::prelude::*;
+use windlass::webhook::{SelfManaged, ServerConfig};
 use windlass::{CacheConfig, CacheOptions, DeleteOptions, Group, Kind, LeaderElection, Runnable};
 use windlass_behaviour::object;
 
@@ -47,6 +49,8 @@ enum Feature {
     SecondVersion,
     /// Settings that move rights about
     Settings,
+    /// Writes the CA into another webhook configuration
+    OtherConfiguration,
     DynamicWatch,
     DynamicPlural,
 }
@@ -59,6 +63,7 @@ struct GadgetSpec {}
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 struct GadgetStatus {
     seen: Option<bool>,
+    conditions: Option<Vec<Condition>>,
 }
 
 mod v2 {
@@ -91,9 +96,13 @@ async fn main() -> anyhow::Result<()> {
             .defaults(CacheOptions::new().namespaces(["shop"]))
             .kind::<Service>(CacheOptions::new().all_namespaces())
             .cache_on_first_read();
-        let election = LeaderElection::default().lease_name("old-id").namespace("locks");
+        let election = LeaderElection::new().lease_name("old-id").namespace("locks");
         builder =
             builder.cache(cache).leader_election(election).grace_period(Duration::from_secs(90));
+    }
+    if args.with.contains(&Feature::OtherConfiguration) {
+        let certificates = SelfManaged::in_secret("certificates").configuration("legacy");
+        builder = builder.webhooks(ServerConfig::new().self_managed(certificates));
     }
     let manager = builder.build_from_flags(args.manager)?;
     let (mut crd, mut controller) = (Crd::of::<Gadget>(), Controller::for_kind::<Gadget>());
@@ -136,6 +145,7 @@ async fn main() -> anyhow::Result<()> {
                     .needs(Permission::on::<Node>().edit())
                     .needs(Permission::on::<Pod>().delete().in_own_namespace());
             }
+            Feature::OtherConfiguration => {}
             Feature::DynamicWatch => {
                 controller = controller.owns_watch(Watch::dynamic(issuer.clone()))
             }

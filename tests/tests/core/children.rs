@@ -131,3 +131,22 @@ async fn a_kind_that_is_not_owned_is_refused() {
     want(&rig, &[]).await;
     assert_fails(calls.next().await, ".owns::<Secret>()");
 }
+
+#[tokio::test]
+async fn nothing_is_pruned_after_a_child_could_not_be_declared() {
+    let mut rig = rig().await;
+    let (report, mut calls) = calls();
+    rig.run(Controller::for_kind::<Thing>().owns::<ConfigMap>().reconcile(move |thing, cx| {
+        let report = report.clone();
+        async move {
+            let (children, mut child) = (cx.children(&thing), map("a", "red"));
+            child.metadata.namespace = Some("elsewhere".into());
+            report((children.apply(child).await.map(drop), children.prune().await));
+            Ok(Action::done())
+        }
+    }));
+    want(&rig, &[]).await;
+    let (applied, pruned) = calls.next().await;
+    assert_fails(applied, "another namespace");
+    assert_fails(pruned, "nothing is pruned");
+}

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::core::DynamicObject;
 use serde_json::json;
 use tokio::sync::{Barrier, mpsc, oneshot};
 use tokio::time::Instant;
 use windlass::prelude::*;
-use windlass::{CacheConfig, Cause, Cluster, Config, Kind, RateLimit};
+use windlass::{CacheConfig, Cause, Cluster, Config, RateLimit};
 use windlass_test::{Requests, eventually};
 
 use crate::rig::*;
@@ -53,7 +52,7 @@ async fn each_outcome_decides_the_next_run_and_is_counted() {
                 }
             }
         });
-    controller.run(cluster.clone(), tokio::time::sleep(MINUTE * 60)).await.unwrap();
+    controller.run_until(cluster.clone(), tokio::time::sleep(MINUTE * 60)).await.unwrap();
 
     let mut reruns = Vec::from_iter(std::iter::from_fn(|| calls.0.try_recv().ok()));
     reruns.sort();
@@ -94,7 +93,7 @@ async fn workers_run_different_keys_at_once() {
             Ok(Action::done())
         }
     });
-    controller.run(offline(), calls.next()).await.unwrap();
+    controller.run_until(offline(), calls.next()).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
@@ -109,7 +108,7 @@ async fn controllers_share_a_rate_limit() {
             report(start.elapsed().as_secs_f64().round() as u32);
             async { Ok(Action::done()) }
         });
-        tokio::spawn(controller.run(offline(), std::future::pending()));
+        tokio::spawn(controller.run_until(offline(), std::future::pending::<()>()));
     }
     for second in [0, 0, 1, 2, 3, 4] {
         assert_eq!(calls.next().await, second);
@@ -128,7 +127,7 @@ async fn a_timer_ticks_and_debouncing_merges_a_burst() {
             report((start.elapsed().as_secs(), request));
             async { Ok(Action::done()) }
         });
-    tokio::spawn(controller.run(offline(), std::future::pending()));
+    tokio::spawn(controller.run_until(offline(), std::future::pending::<()>()));
 
     assert_eq!(calls.next().await, (5, "tick"));
     (0..3).for_each(|_| sender.try_send("burst").unwrap());
@@ -151,7 +150,7 @@ async fn shutdown_tells_running_work_waits_for_it_and_starts_no_more() {
             }
         },
     );
-    let running = tokio::spawn(controller.run(offline(), async { stopped.await.unwrap() }));
+    let running = tokio::spawn(controller.run_until(offline(), async { stopped.await.unwrap() }));
 
     assert_eq!(calls.next().await, 1);
     stop.send(()).unwrap();
@@ -165,7 +164,7 @@ async fn a_stuck_reconcile_is_named_after_a_minute() {
     let controller = Controller::named("stuck").watches(once(["tar pit"]));
     let controller = controller.reconciler(|_: &str, _: Context| std::future::pending());
     assert_eq!(warnings(), 0);
-    tokio::spawn(controller.run(offline(), std::future::pending()));
+    tokio::spawn(controller.run_until(offline(), std::future::pending::<()>()));
 
     for (wait, expected) in [(MINUTE * 3 / 4, 0), (MINUTE / 2, 1)] {
         tokio::time::sleep(wait).await;
@@ -182,7 +181,7 @@ async fn a_controller_that_cannot_work_is_refused() {
         (named("lazy").workers(0).reconciler(done), "no workers"),
         (named("two words").reconciler(done), "not valid"),
     ] {
-        assert_fails(controller.run(offline(), async {}).await, cause);
+        assert_fails(controller.run_until(offline(), async {}).await, cause);
     }
 }
 
@@ -341,4 +340,40 @@ async fn an_object_that_never_decoded_is_not_held_by_the_finalizer() {
     let failures = async || rig.metric("controller_runtime_terminal_reconcile_errors_total");
     eventually(failures).is(Some(1.0)).await;
     assert_eq!(rig.proxy.log().writes(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_cleanup_gets_the_whole_object_although_only_metadata_is_watched() {
+    let mut rig = rig().await;
+    let (report, mut calls) = calls();
+    let done = async |_: Arc<Metadata<ConfigMap>>, _: Context| Ok(Action::done());
+    let cleanup = move |map: Arc<ConfigMap>, _| {
+        report(map.data.clone());
+        async { Ok(Action::done()) }
+    };
+    let controller = || Controller::for_kind::<Metadata<ConfigMap>>();
+    rig.run(controller().finalizer("core.test/clean", cleanup).reconcile(done));
+
+    let created = rig.other.create(&map("a", "red")).await.unwrap();
+    let held = |map: Option<&ConfigMap>| map.is_some_and(|map| map.metadata.finalizers.is_some());
+    rig.other.wait_for("a", MINUTE, held).await.unwrap();
+    rig.other.delete(&created).await.unwrap();
+    assert_eq!(calls.next().await, created.data);
+
+    let of_another_kind = async |_: Arc<Thing>, _: Context| Ok(Action::done());
+    let mistaken = controller().finalizer("core.test/clean", of_another_kind).reconcile(done);
+    assert_fails(mistaken.run_until(rig.cluster.clone(), async {}).await, "a view of ConfigMap");
+}
+
+#[tokio::test]
+async fn the_metadata_of_a_kind_known_only_at_run_time_can_be_watched() {
+    let mut rig = rig().await;
+    let (report, mut calls) = calls();
+    let controller = Controller::for_watch(Watch::dynamic_metadata(Kind::of::<ConfigMap>()));
+    rig.run(controller.reconcile(move |map, _| {
+        report(map.label("colour").map(String::from));
+        async { Ok(Action::done()) }
+    }));
+    rig.other.create(&map("a", "red")).await.unwrap();
+    assert_eq!(calls.next().await.as_deref(), Some("red"));
 }

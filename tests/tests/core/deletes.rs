@@ -79,7 +79,7 @@ async fn delete_all_never_widens_by_accident() {
     let anywhere = rig
         .cluster
         .client()
-        .delete_all::<ConfigMap>(Query::all().everything(), DeleteOptions::new());
+        .delete_all::<ConfigMap>(Query::all().allow_empty_selector(), DeleteOptions::new());
     assert_fails(anywhere.await, "one namespace");
     assert_eq!(rig.requests(), [""; 0]);
 }
@@ -106,4 +106,14 @@ async fn what_delete_all_removed_is_gone_for_the_next_read() {
     let left = Vec::from_iter(left.iter().map(|map| (map.name(), map.is_deleting())));
     assert_eq!(left, [("held", true), ("spared", false)]);
     assert_eq!(rig.proxy.log().count(Requests::list::<ConfigMap>()), 1);
+}
+
+#[tokio::test]
+async fn a_delete_by_key_can_name_the_uid() {
+    let client = rig().await.other;
+    let uid = client.create(&map("a", "red")).await.unwrap().metadata.uid.clone().unwrap();
+    let delete =
+        async |uid| client.delete_by_key::<ConfigMap>("a", DeleteOptions::new().if_uid(uid)).await;
+    assert!(delete("another").await.unwrap_err().is_conflict());
+    delete(&uid).await.unwrap();
 }

@@ -7,8 +7,11 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, Secret};
 use kube::core::{DynamicObject, ObjectMeta};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use windlass::{CacheOptions, Client, Config, ErrorKind, Key, Kind, Metadata, Object, Query};
-use windlass_test::{Requests, eventually};
+use windlass::{
+    CacheConfig, CacheOptions, Client, Cluster, Config, ErrorKind, Key, Kind, Metadata, Object,
+    Query,
+};
+use windlass_test::{MemoryServer, Requests, eventually};
 
 use crate::rig::*;
 
@@ -218,7 +221,10 @@ async fn a_dynamic_kind_is_unknown_until_its_crd_arrives() {
 
     let one: DynamicObject = object(json!({"metadata": {"name": "one"}}));
     eventually(async || late.create(&one).await).await;
-    assert_eq!(late.list_keys::<DynamicObject>(Query::all()).await.unwrap(), [Key::cluster("one")]);
+    assert_eq!(
+        late.list_keys::<DynamicObject>(Query::all()).await.unwrap(),
+        [Key::cluster_scoped("one")]
+    );
 }
 
 #[tokio::test]
@@ -245,4 +251,42 @@ async fn waiting_ends_with_the_state_or_with_the_deadline() {
     let nobody = Client::new(rig.plane.user("nobody", &[]).await.config());
     let refusal = nobody.wait_for((&rig.namespace, "a"), Duration::from_secs(60), blue).await;
     assert!(refusal.unwrap_err().is_forbidden());
+}
+
+#[tokio::test]
+async fn a_kind_says_whether_it_is_namespaced() {
+    let client = rig().await.other;
+    let ask =
+        async |kind| client.dynamic(Kind::new("v1", kind)).is_namespaced::<DynamicObject>().await;
+    assert_eq!((ask("Secret").await.unwrap(), ask("Node").await.unwrap()), (true, false));
+    assert_eq!(ask("Secrit").await.unwrap_err().kind(), ErrorKind::UnknownKind);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_is_repeated_shows_each_change_at_once() {
+    for options in [CacheOptions::new(), CacheOptions::new().keep_decoded(true)] {
+        let server = MemoryServer::new();
+        let cache = CacheConfig::new().kind::<ConfigMap>(options);
+        let cluster = Cluster::start("lister", server.config(), cache).unwrap();
+        let (all, client) = (cluster.client(), cluster.client().namespaced("default"));
+        for n in 0..200 {
+            client.create(&map(&format!("{n:03}"), "red")).await.unwrap();
+        }
+        let expect = async |length, first: &str| {
+            for _ in 0..4 {
+                let maps = all.list::<ConfigMap>(Query::all()).await.unwrap();
+                assert_eq!((maps.len(), colour(&maps[0])), (length, first));
+            }
+        };
+        expect(200, "red").await;
+        let blue = client.edit(&map("000", ""), paint("blue")).await.unwrap();
+        expect(200, "blue").await;
+        assert_eq!(
+            names(all.list::<ConfigMap>(Query::all().label("colour", "blue")).await),
+            ["000"]
+        );
+        assert_eq!(all.list::<Metadata<ConfigMap>>(Query::all()).await.unwrap().len(), 200);
+        client.delete(&blue).await.unwrap();
+        expect(199, "red").await;
+    }
 }

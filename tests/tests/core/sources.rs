@@ -54,7 +54,7 @@ async fn a_cluster_scoped_owner_is_woken_without_a_namespace() {
     child.add_owner(&owner).unwrap();
     rig.other.create(&child).await.unwrap();
 
-    assert_eq!(woken.next().await, Key::cluster(&rig.namespace));
+    assert_eq!(woken.next().await, Key::cluster_scoped(&rig.namespace));
 }
 
 #[tokio::test]

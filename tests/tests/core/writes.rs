@@ -3,12 +3,12 @@
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::authentication::v1::TokenRequest;
 use k8s_openapi::api::autoscaling::v1::Scale;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, PodSpec, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, PodSpec, ServiceAccount};
 use k8s_openapi::api::policy::v1::Eviction;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use windlass::{CacheOptions, FieldValidation, Ignore, Metadata, Object, Patch, Query};
-use windlass_test::Requests;
+use windlass_test::{Requests, eventually};
 
 use crate::rig::*;
 
@@ -75,7 +75,9 @@ async fn a_dry_run_changes_neither_the_server_nor_the_cache() {
     assert_eq!(colour(&dry.edit(&real, paint("blue")).await.unwrap()), "blue");
     dry.force().apply(&map("real", "green")).await.unwrap();
     dry.delete(&real).await.unwrap();
-    dry.delete_all::<ConfigMap>(Query::all().everything(), Default::default()).await.unwrap();
+    dry.delete_all::<ConfigMap>(Query::all().allow_empty_selector(), Default::default())
+        .await
+        .unwrap();
 
     let raw = kube::Api::namespaced(dry.kube_client().await.unwrap(), &rig.namespace);
     raw.create(&Default::default(), &map("raw", "red")).await.unwrap_err();
@@ -185,4 +187,37 @@ async fn subresources_work_and_their_parent_is_read_as_they_left_it() {
     let token = rig.client.subresource::<ServiceAccount>("robot", "token");
     let issued: Value = token.create(&TokenRequest::default()).await.unwrap();
     assert!(issued["status"]["token"].as_str().unwrap().len() > 100);
+}
+
+#[tokio::test]
+async fn an_apply_is_sent_again_only_once_the_intent_or_the_object_has_changed() {
+    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
+    let client = rig.client.force();
+    for colour in ["red", "red", "blue", "blue", "red"] {
+        assert_eq!(self::colour(&client.apply(&map("a", colour)).await.unwrap()), colour);
+    }
+    assert_eq!(rig.requests(), ["patch configmaps a"; 3]);
+
+    let drifted = rig.other.edit(&map("a", ""), paint("green")).await.unwrap();
+    let seen = |map: Option<&ConfigMap>| map.is_some_and(|map| map.data == drifted.data);
+    client.wait_for("a", std::time::Duration::from_secs(60), seen).await.unwrap();
+    assert_eq!(colour(&client.apply(&map("a", "red")).await.unwrap()), "red");
+    for client in [client.live(), client.field_manager("another")] {
+        client.apply(&map("a", "red")).await.unwrap();
+    }
+    assert_eq!(rig.requests(), ["patch configmaps a"; 3]);
+}
+
+#[tokio::test]
+async fn a_create_in_a_namespace_that_is_going_can_be_told_from_a_missing_right() {
+    let rig = rig().await;
+    let mut held = map("held", "red");
+    held.metadata.finalizers = Some(vec!["core.test/hold".into()]);
+    rig.other.create(&held).await.unwrap();
+    rig.other.delete_by_key::<Namespace>(&rig.namespace, Default::default()).await.unwrap();
+
+    let refusal = async || rig.other.dry_run().create(&map("a", "red")).await.err();
+    eventually(async || refusal().await.is_some_and(|e| e.is_namespace_terminating()))
+        .is(true)
+        .await;
 }

@@ -220,3 +220,10 @@ async fn the_reader_role_gets_every_metric_of_the_dashboard() {
     });
     operator.prove(all_there.into_future()).await.unwrap();
 }
+
+#[test]
+fn webhooks_that_would_never_get_their_ca_are_refused() {
+    let arguments = ["--with=pod-webhook,other-configuration", "manifests"];
+    let complaint = crate::support::specimen(arguments).unwrap_err();
+    assert!(complaint.contains(r#"add `.configuration("specimen")`"#), "{complaint}");
+}

@@ -172,3 +172,13 @@ fn several_versions_make_one_definition() {
         assert_eq!(spec["conversion"]["strategy"], strategy);
     }
 }
+
+#[test]
+fn conditions_are_a_map_by_type() {
+    let objects = manifests("manifests");
+    let version = &find(&objects, "CustomResourceDefinition")["spec"]["versions"][0];
+    let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
+    let conditions = &status["properties"]["conditions"];
+    assert_eq!(conditions["x-kubernetes-list-type"], "map");
+    assert_eq!(conditions["x-kubernetes-list-map-keys"], json!(["type"]));
+}

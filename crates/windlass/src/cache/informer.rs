@@ -207,6 +207,19 @@ impl Informer {
         for delta in self.replay(Origin::FirstList) {
             self.tell(&mut listener, &delta);
         }
+        self.enrol(&mut listeners, listener)
+    }
+
+    /// Tells `listener` of every change from now on.
+    pub(crate) fn listen(self: &Arc<Self>, listener: Listener) -> Subscription {
+        self.enrol(&mut self.listeners.lock(), listener)
+    }
+
+    fn enrol(
+        self: &Arc<Self>,
+        listeners: &mut Vec<(u64, Listener)>,
+        listener: Listener,
+    ) -> Subscription {
         let id = self.subscriptions.fetch_add(1, Relaxed);
         listeners.push((id, listener));
         Subscription { informer: Arc::downgrade(self), id }

@@ -17,6 +17,8 @@ use crate::{AsKey, Key, Query};
 
 /// Selectors may come from users' objects, and each index slows every event.
 const MAX_LABEL_INDEXES: usize = 16;
+/// So few candidates are quicker to check than a further index is to keep.
+const SHORT: usize = 1000;
 const BATCH: usize = 32;
 
 /// A user's index: a name, and the values under which an object is found.
@@ -66,6 +68,7 @@ struct Index {
 }
 
 type Hashes = SmallVec<[u64; 2]>;
+type Buckets<'a> = SmallVec<[&'a BTreeSet<ByKey>; 1]>;
 
 impl Table {
     pub(crate) fn len(&self) -> usize {
@@ -163,7 +166,7 @@ impl Table {
     }
 
     /// The smallest set of buckets that holds every match, or an index that is still missing.
-    fn plan(&self, search: &Search<'_>) -> Result<SmallVec<[&BTreeSet<ByKey>; 1]>, By> {
+    fn plan(&self, search: &Search<'_>) -> Result<Buckets<'_>, By> {
         let find = |is: &dyn Fn(&By) -> bool| self.indexes.iter().find(|index| is(&index.by));
         let hash = |value: &SmolStr| self.hasher.hash_one(value.as_str());
         let mut choices = SmallVec::<[(&Index, Hashes); 2]>::new();
@@ -177,7 +180,9 @@ impl Table {
             let index = find(&|by| matches!(by, By::Owner)).ok_or(By::Owner)?;
             choices.push((index, smallvec![self.hasher.hash_one(Uid::new(uid))]));
         }
-        if choices.is_empty() {
+        let is_short =
+            |(index, hashes): &(&Index, Hashes)| size(&index.buckets_of(hashes)) <= SHORT;
+        if !choices.iter().any(is_short) {
             let labelled = self.indexes.iter().filter(|index| matches!(index.by, By::Label(_)));
             let room = labelled.count() < MAX_LABEL_INDEXES;
             for (key, values) in search.query.labels.lookups() {
@@ -192,10 +197,7 @@ impl Table {
             choices.push((find(&|by| matches!(by, By::Key)).ok_or(By::Key)?, smallvec![0]));
         }
 
-        let choices = choices.into_iter().map(|(index, hashes)| -> SmallVec<_> {
-            hashes.iter().filter_map(|hash| index.buckets.get(hash)).collect()
-        });
-        let size = |buckets: &[&BTreeSet<ByKey>]| buckets.iter().map(|b| b.len()).sum::<usize>();
+        let choices = choices.iter().map(|(index, hashes)| index.buckets_of(hashes));
         Ok(choices.min_by_key(|buckets| size(buckets)).unwrap_or_default())
     }
 
@@ -211,7 +213,15 @@ impl Table {
     }
 }
 
+fn size(buckets: &Buckets<'_>) -> usize {
+    buckets.iter().map(|bucket| bucket.len()).sum()
+}
+
 impl Index {
+    fn buckets_of(&self, hashes: &Hashes) -> Buckets<'_> {
+        hashes.iter().filter_map(|hash| self.buckets.get(hash)).collect()
+    }
+
     fn insert(&mut self, record: &Arc<Record>, hasher: &RandomState) {
         if let By::User(user, values) = &mut self.by {
             let found = (user.values)(record);

@@ -100,7 +100,7 @@ impl Client {
     /// Deletes the objects that match.
     ///
     /// A query with no selector, owner or index is refused unless it says
-    /// [`everything`](Query::everything), so a selector that turns out empty deletes nothing.
+    /// [`allow_empty_selector`](Query::allow_empty_selector), so a selector that turns out empty deletes nothing.
     /// Selecting by label or field takes one request, the `deletecollection` right, and for a
     /// namespaced kind a namespace. By owner or index it takes a delete for each object.
     pub async fn delete_all<K: Object>(&self, query: Query, options: DeleteOptions) -> Result<()> {
@@ -116,7 +116,7 @@ impl Client {
             }
             Ok(())
         } else if !query.has_selector() && !query.unselective_on_purpose {
-            refuse("the selector is empty; use Query::everything if that is meant")
+            refuse("the selector is empty; use Query::allow_empty_selector if that is meant")
         } else if route.endpoint.namespaced && query.namespace.is_empty() {
             refuse("the server does this in one namespace at a time")
         } else {

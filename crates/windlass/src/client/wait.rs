@@ -48,7 +48,7 @@ impl Client {
 
         let changed = Arc::new(Notify::new());
         let (notify, watched) = (changed.clone(), key.clone());
-        let _subscription = informer.subscribe(Box::new(move |delta| {
+        let _subscription = informer.listen(Box::new(move |delta| {
             if delta.latest().key == watched {
                 notify.notify_one();
             }

@@ -16,7 +16,7 @@ use super::gate::Gate;
 use super::ledger::Ledger;
 use super::meters::Meters;
 use super::plug::{Plug, Prepared, Taps};
-use super::queue::{Policy, Queue, QueueReport};
+use super::queue::{Load, Policy, Queue, QueueReport};
 use super::reconciler::AnyReconciler;
 use super::single_run::SingleRun;
 use super::worker::Worker;
@@ -87,6 +87,7 @@ struct Probe {
     retired: Mutex<bool>,
     meters: Arc<Meters>,
     queue: Box<ReportQueue>,
+    load: Box<dyn Fn() -> Load + Send + Sync>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -110,7 +111,7 @@ impl<R: Request> Blueprint<R> {
     ) -> Result<BoundController> {
         let name = &settings.name;
         let queue = Queue::new(self.policy);
-        let reported = queue.clone();
+        let (reported, measured) = (queue.clone(), queue.clone());
         let probe = Arc::new(Probe {
             name: name.clone(),
             cluster: settings.placement.cluster.clone(),
@@ -121,12 +122,13 @@ impl<R: Request> Blueprint<R> {
             retired: Mutex::new(false),
             meters: Arc::new(Meters::new(cluster.metrics(), name, settings.workers)),
             queue: Box::new(move |filter| reported.report(filter)),
+            load: Box::new(move || measured.load()),
         });
         let weak = Arc::downgrade(&probe);
         cluster.metrics().before_scrape(move || {
             let Some(probe) = weak.upgrade() else { return false };
             let retired = probe.retired.lock();
-            (!*retired).then(|| probe.meters.refresh(&(probe.queue)(""))).is_some()
+            (!*retired).then(|| probe.meters.refresh(&(probe.load)())).is_some()
         });
 
         let watch = |view: &View| cluster.cache().watch(view);
@@ -316,6 +318,9 @@ async fn retry_after_outages<R: Request>(queue: &Queue<R>, client: &Client) {
 async fn warn_of_stuck(probe: &Probe) {
     loop {
         tokio::time::sleep(STUCK_AFTER / 2).await;
+        if (probe.load)().run_times.iter().all(|time| *time < STUCK_AFTER) {
+            continue;
+        }
         for running in (probe.queue)("").running_keys {
             if running.duration_seconds >= STUCK_AFTER.as_secs_f64() {
                 let (key, seconds) = (running.key, running.duration_seconds.round());

@@ -54,7 +54,7 @@ impl Ledger {
                 closing.accounts.lock().remove(&delta.latest().uid);
             }
         };
-        (ledger, followed.map(|informer| informer.subscribe(Box::new(close))))
+        (ledger, followed.map(|informer| informer.listen(Box::new(close))))
     }
 
     pub(super) fn is_primary(&self, kind: Option<Kind>) -> bool {

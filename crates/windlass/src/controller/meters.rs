@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::queue::QueueReport;
+use super::queue::Load;
 use crate::{Counter, Gauge, Histogram, Metrics, Priority};
 
 const RECONCILE_BUCKETS: &[f64] = &[
@@ -99,7 +99,7 @@ impl Meters {
     }
 
     /// Sets the series that the queue does not keep current itself.
-    pub(super) fn refresh(&self, queue: &QueueReport) {
+    pub(super) fn refresh(&self, queue: &Load) {
         let Self { metrics, name, .. } = self;
         let mut depths = self.depths.lock();
         let labels = [("controller", &**name), ("name", name)];
@@ -130,9 +130,9 @@ impl Meters {
             "Workers that are busy",
             &labels[..1],
         );
-        active.set(queue.running as i64);
+        active.set(queue.run_times.len() as i64);
 
-        depths.iter().for_each(|(_, gauge)| _ = gauge.set(0));
+        depths.iter().for_each(|(_, gauge)| gauge.set(0));
         for &(priority, depth) in queue.depths.iter().chain(&[(Priority::NORMAL, 0)]) {
             let known = depths.iter().position(|(known, _)| *known == priority);
             let position = known.unwrap_or(depths.len()).min(MAX_PRIORITY_LABELS);

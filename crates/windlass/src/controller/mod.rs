@@ -89,7 +89,7 @@ impl Controller {
 
     /// Runs without a manager, and so without leader election, until `shutdown` completes and the
     /// running reconciles have finished. Dropping the future aborts them.
-    pub async fn run(self, cluster: Cluster, shutdown: impl Future<Output = ()>) -> Result<()> {
+    pub async fn run_until(self, cluster: Cluster, shutdown: impl Future) -> Result<()> {
         let stop = CancellationToken::new();
         let running = self.bind(&cluster, cluster.client().clone())?.run(stop.clone());
         let stopping = async {

@@ -173,7 +173,7 @@ impl<K: Object> Watch<K> {
                     if possible && last.replace(&reference.name) != Some(&reference.name) {
                         let name = &reference.name;
                         let owner =
-                            if *namespaced { key.sibling(name) } else { Key::cluster(name) };
+                            if *namespaced { key.sibling(name) } else { Key::cluster_scoped(name) };
                         queue.add(owner, Signal::of(&delta));
                     }
                 }

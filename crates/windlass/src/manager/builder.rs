@@ -27,7 +27,7 @@ const LONGEST_GRACE_PERIOD: Duration = Duration::from_hours(24 * 365);
 /// use windlass::{LeaderElection, Manager};
 ///
 /// let manager = Manager::builder("widget")
-///     .leader_election(LeaderElection::default())
+///     .leader_election(LeaderElection::new())
 ///     .probe_address(":8081")
 ///     .build_from_args()?;
 /// # windlass::Result::<()>::Ok(())
@@ -57,7 +57,7 @@ impl ManagerBuilder {
             name,
             config: Config::infer(),
             cache: CacheConfig::default(),
-            election: LeaderElection::default().enabled(false),
+            election: LeaderElection::new().enabled(false),
             sharded: false,
             grace_period: GRACE_PERIOD,
             probe_address: String::new(),
@@ -124,7 +124,7 @@ impl ManagerBuilder {
 
     /// The PEM files for secure metrics, which are read again when they change.
     /// Default: a self-signed certificate.
-    pub fn metrics_certificate(
+    pub fn metrics_cert_files(
         self,
         certificate: impl Into<PathBuf>,
         key: impl Into<PathBuf>,

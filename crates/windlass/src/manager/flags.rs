@@ -252,3 +252,20 @@ impl Switch for Arg {
             .hide_possible_values(true)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Config;
+
+    #[test]
+    fn the_context_that_was_set_in_code_outlasts_another_file_and_an_empty_flag() {
+        let config = Config::infer().context("staging");
+        let mut builder = ManagerBuilder::new("test".into()).config(config);
+        let command = Flags::augment_args(Command::new("test"));
+        let matches = command.get_matches_from(["test", "--kubeconfig=a", "--kube-context="]);
+        Flags::from_arg_matches(&matches).unwrap().apply(&mut builder);
+        let expected = Config::from_kubeconfig("a").context("staging");
+        assert_eq!(format!("{:?}", builder.config), format!("{expected:?}"));
+    }
+}

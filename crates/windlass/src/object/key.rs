@@ -10,7 +10,7 @@ use smol_str::SmolStr;
 /// use windlass::Key;
 ///
 /// assert_eq!(Key::new("default", "web").to_string(), "default/web");
-/// assert_eq!(Key::cluster("node-1").to_string(), "node-1");
+/// assert_eq!(Key::cluster_scoped("node-1").to_string(), "node-1");
 /// ```
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -25,7 +25,7 @@ impl Key {
     }
 
     /// The key of a cluster-scoped object.
-    pub fn cluster(name: impl AsRef<str>) -> Self {
+    pub fn cluster_scoped(name: impl AsRef<str>) -> Self {
         Self::new("", name)
     }
 

@@ -90,7 +90,7 @@ pub trait Object:
 
     /// Removes the reference to `owner`, and says whether there was one.
     fn remove_owner<O: Object>(&mut self, owner: &impl AsObject<O>) -> bool {
-        let owned = self.is_owned_by(owner);
+        let owned = self.has_owner(owner);
         if let Some(references) = &mut self.meta_mut().owner_references {
             references.retain(|reference| !owner::refers_to(reference, owner.as_object().meta()));
         }
@@ -98,7 +98,7 @@ pub trait Object:
     }
 
     /// Whether `owner`, by its uid, is among this object's owners.
-    fn is_owned_by<O: Object>(&self, owner: &impl AsObject<O>) -> bool {
+    fn has_owner<O: Object>(&self, owner: &impl AsObject<O>) -> bool {
         let mut references = self.meta().owner_references.iter().flatten();
         references.any(|reference| owner::refers_to(reference, owner.as_object().meta()))
     }

@@ -107,11 +107,11 @@ mod tests {
         let error = pod.set_controller(&owner("2")).unwrap_err();
         assert!(error.to_string().contains("already controlled by ConfigMap parent"), "{error}");
         assert_eq!(error.kind(), ErrorKind::AlreadyOwned);
-        assert!(!pod.is_owned_by(&owner("2")));
+        assert!(!pod.has_owner(&owner("2")));
         assert!(!pod.remove_owner(&owner("2")));
         assert!(pod.is_controlled_by(&owner("1")));
         assert!(pod.remove_owner(&owner("1")));
-        assert!(!pod.is_owned_by(&owner("1")));
+        assert!(!pod.has_owner(&owner("1")));
     }
 
     #[test]

@@ -117,7 +117,7 @@ impl Query {
     }
 
     /// Lets [`Client::delete_all`](crate::Client::delete_all) go ahead with no selector.
-    pub fn everything(mut self) -> Self {
+    pub fn allow_empty_selector(mut self) -> Self {
         self.unselective_on_purpose = true;
         self
     }

@@ -78,3 +78,17 @@ fn streamed(mut response: Response) -> http::Response<ServiceBody> {
     });
     http::Response::from_parts(head, StreamBody::new(chunks.map_ok(Frame::data)).boxed_unsync())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_logs_and_proxies_lose_their_deadline() {
+        let lasts = |path: &str| {
+            classify(&http::Request::get(path).body(()).unwrap().into_parts().0) == Class::Stream
+        };
+        assert!(lasts("/api/v1/namespaces/a/pods/b/log") && lasts("/api/v1/nodes/a/proxy/stats"));
+        assert!(!lasts("/api/v1/namespaces/proxy/pods") && !lasts("/api/v1/namespaces/a/pods/log"));
+    }
+}

@@ -125,3 +125,17 @@ impl Display for FieldErrors {
 }
 
 impl std::error::Error for FieldErrors {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn several_errors_are_listed_with_their_paths() {
+        let mut errors = FieldErrors::new();
+        errors.unsupported("spec.mode", "odd", ["fast", "safe"]).too_long("spec.note", 9);
+        let expected = "[spec.mode: Unsupported value: \"odd\": supported values: \"fast\", \"safe\", \
+                        spec.note: Too long: must be no more than 9 characters]";
+        assert_eq!(errors.to_string(), expected);
+    }
+}

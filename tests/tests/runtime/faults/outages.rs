@@ -63,7 +63,10 @@ async fn deletes_that_were_missed_arrive_after_a_restart() {
     let scene = Scene::new().await;
     let Scene { operator, admin, plane } = &scene;
     let cut_off = operator.proxy.refuse();
-    admin.delete_all::<Pod>(Query::all().everything(), DeleteOptions::new()).await.unwrap();
+    admin
+        .delete_all::<Pod>(Query::all().allow_empty_selector(), DeleteOptions::new())
+        .await
+        .unwrap();
     plane.restart_api_server().await;
     assert!(operator.problems().await.is_some());
 

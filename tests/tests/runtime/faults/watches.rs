@@ -52,7 +52,7 @@ async fn a_key_that_failed_in_an_outage_is_retried_when_it_ends() {
                 Ok(Action::done())
             }
         });
-    tokio::spawn(controller.run(rig.cluster.clone(), pending::<()>()));
+    tokio::spawn(controller.run_until(rig.cluster.clone(), pending::<()>()));
     let stored = rig.other.create(&map("a")).await.unwrap();
     eventually(async || successes.load(Relaxed)).is(1).await;
 

@@ -19,7 +19,7 @@ use windlass_test::{Requests, eventually};
 const MS: Duration = Duration::from_millis(1);
 
 fn quick_election(stage: &Stage) -> LeaderElection {
-    LeaderElection::default().namespace(&stage.namespace).retry_period(MS * 200)
+    LeaderElection::new().namespace(&stage.namespace).retry_period(MS * 200)
 }
 
 fn candidate(stage: &Stage, kubeconfig: &Path) -> ManagerBuilder {

@@ -10,7 +10,7 @@ async fn the_page_holds_the_users_metrics_and_the_processs_but_no_other_managers
     let stage = Stage::new().await;
     let manager = stage.manager().metrics_address(ANY_PORT).metrics_secure(false).build().unwrap();
     let neighbour = stage.manager().build().unwrap();
-    manager.metrics().counter("backups_total", "Backups", &[("tier", "gold")]).inc_by(3);
+    manager.metrics().counter("backups_total", "Backups", &[("tier", "gold")]).add(3);
     neighbour.metrics().counter("restores_total", "Restores", &[]).inc();
     let _run = start(&manager);
 

@@ -26,7 +26,7 @@ async fn troubled_operator(stage: &Stage) -> Manager {
         let map = ConfigMap { data, ..stage.config_map(name) };
         stage.api().create(&Default::default(), &map).await.unwrap();
     }
-    let election = LeaderElection::default().namespace(&stage.namespace);
+    let election = LeaderElection::new().namespace(&stage.namespace);
     let manager =
         stage.manager().leader_election(election).status_address(ANY_PORT).build().unwrap();
     let reconcile = async |map: Arc<ConfigMap>, _: Context| match map.name() {

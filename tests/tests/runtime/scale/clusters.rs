@@ -5,7 +5,7 @@ use serde_json::json;
 use windlass::prelude::*;
 use windlass::{CacheOptions, Config, ErrorKind, LeaderElection};
 use windlass_behaviour::{Stage, empty_map, object, start};
-use windlass_test::{ControlPlane, Requests, eventually};
+use windlass_test::{ControlPlane, MemoryServer, Requests, eventually};
 
 use super::operator::Operator;
 use super::support::{Seen, builder, each, status};
@@ -169,7 +169,7 @@ async fn a_cluster_that_one_controller_does_not_fit_is_refused_before_anything_i
 #[tokio::test]
 async fn a_new_leader_sees_the_last_writes_in_a_further_cluster_and_is_fenced_there() {
     let (home, far) = twins().await;
-    let election = LeaderElection::default().namespace(&home.namespace);
+    let election = LeaderElection::new().namespace(&home.namespace);
     let [old, new] =
         [(); 2].map(|()| builder(&home).leader_election(election.clone()).build().unwrap());
     let _leading = start(&old);
@@ -196,4 +196,17 @@ async fn a_new_leader_sees_the_last_writes_in_a_further_cluster_and_is_fenced_th
     new.stop();
     standing_by.await.unwrap().unwrap();
     assert_eq!(client.create(&empty_map("late")).await.unwrap_err().kind(), ErrorKind::NotLeader);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cluster_whose_rate_limit_is_used_up_still_counts_as_reachable() {
+    let (home, far) = (MemoryServer::new(), MemoryServer::new());
+    let manager = Manager::builder("busy").config(home.config()).build().unwrap();
+    manager.add_cluster("far", far.config().rate_limit(1.0, 1), Default::default()).unwrap();
+    let client = manager.cluster("far").unwrap().client().namespaced("default");
+    let reads = (0..30).map(async |_| {
+        client.get::<ConfigMap>("a").await.unwrap();
+        manager.cluster("far").unwrap();
+    });
+    manager.run_until(futures::future::join_all(reads)).await.unwrap();
 }

@@ -122,7 +122,7 @@ async fn a_controller_that_waits_for_its_own_removal_is_aborted_and_the_manager_
 #[tokio::test]
 async fn a_standby_frees_a_controller_that_never_ran() {
     let (stage, seen) = (Stage::new().await, Seen::default());
-    let election = LeaderElection::default().namespace(&stage.namespace);
+    let election = LeaderElection::new().namespace(&stage.namespace);
     let [leader, standby] =
         [(); 2].map(|()| builder(&stage).leader_election(election.clone()).build().unwrap());
     let _leading = start(&leader);

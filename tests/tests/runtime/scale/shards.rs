@@ -24,7 +24,7 @@ fn following(cache: CacheConfig) -> CacheConfig {
 }
 
 fn replica(stage: &Stage) -> ManagerBuilder {
-    let election = LeaderElection::default().namespace(&stage.namespace);
+    let election = LeaderElection::new().namespace(&stage.namespace);
     let election =
         election.lease_duration(Duration::from_secs(12)).renew_deadline(Duration::from_secs(10));
     let builder = builder(stage).leader_election(election.retry_period(Duration::from_secs(1)));

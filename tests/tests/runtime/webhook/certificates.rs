@@ -131,9 +131,9 @@ async fn deleting_the_secret_replaces_the_certificate_and_needs_only_the_stated_
     let (plane, namespace) = (setting.plane, &setting.namespace);
     let account = plane.service_account(namespace, "operator").await;
     let replica = setting.replica(account.config(), Duration::from_secs(20));
-    let CertificateRights { cluster: cluster_rules, namespaced: secret_rules, .. } = replica.certificate_rights();
+    let rights = replica.certificate_rights();
     let subjects = json!([{"kind": "ServiceAccount", "name": "operator", "namespace": namespace}]);
-    for (kind, rules) in [("ClusterRole", cluster_rules), ("Role", secret_rules)] {
+    for (kind, rules) in [("ClusterRole", rights.cluster), ("Role", rights.namespaced)] {
         let (api_version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"name": namespace}));
         let role =
             json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules});
@@ -190,7 +190,7 @@ async fn someone_elses_key_is_not_overwritten() {
     setting.api().create(&PostParams::default(), &secret).await.unwrap();
 
     let replica = setting.replica(setting.plane.config(), Duration::from_hours(1));
-    let error = replica.run_until(std::future::pending()).await.unwrap_err().to_string();
+    let error = replica.run_until(std::future::pending::<()>()).await.unwrap_err().to_string();
     assert!(error.contains("/cert") && error.contains("made elsewhere"), "{error}");
     assert_eq!(setting.secret_entry("tls.key").await.unwrap(), b"precious");
 }

@@ -79,3 +79,16 @@ fn what_could_never_be_called_is_refused_and_adds_nothing() {
     }
     assert_eq!(described(), before);
 }
+
+#[test]
+fn what_the_api_server_would_refuse_is_not_registered() {
+    let at = |path| Webhook::for_kind::<ConfigMap>().validator_path(path).validator(allow);
+    let (service, url) = (Destination::service("system", "hooks"), Destination::url("https://a"));
+    let server = offline(at("/map_policy"));
+    let refusal = |to| server.registration(to).unwrap_err().to_string();
+    assert!(refusal(&service).contains("refuses the path /map_policy"));
+    server.registration(&url).unwrap();
+
+    server.add(at("/map/policy")).unwrap();
+    assert!(refusal(&url).contains("would both be called map-policy.test.webhook"));
+}

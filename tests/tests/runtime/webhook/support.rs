@@ -61,7 +61,7 @@ impl Served {
 pub(crate) async fn run(server: &Server) -> AbortOnDropHandle<()> {
     let running = server.clone();
     let mut task = AbortOnDropHandle::new(tokio::spawn(async move {
-        running.run_until(std::future::pending()).await.unwrap();
+        running.run_until(std::future::pending::<()>()).await.unwrap();
     }));
     tokio::select! {
         _ = server.ready() => task,

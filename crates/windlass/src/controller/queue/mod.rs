@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-pub(crate) use report::{KeyReport, QueueReport};
+pub(crate) use report::{KeyReport, Load, QueueReport};
 pub(super) use schedule::{Job, Policy, Signal, Verdict};
 use schedule::{Place, Schedule};
 
@@ -42,6 +42,8 @@ struct State<R> {
     schedule: Schedule<R>,
     /// The latest keys that failed for good, which the schedule has forgotten.
     given_up: VecDeque<(R, KeyReport)>,
+    /// When each job that a worker has was handed out.
+    running_since: Vec<Instant>,
     idle_workers: usize,
     closed: bool,
 }
@@ -53,7 +55,8 @@ pub(super) struct Expected(Arc<()>);
 impl<R: Request> Queue<R> {
     pub(super) fn new(policy: Policy) -> Self {
         let schedule = Schedule::new(policy);
-        let state = State { schedule, given_up: VecDeque::new(), idle_workers: 0, closed: false };
+        let (given_up, running_since) = Default::default();
+        let state = State { schedule, given_up, running_since, idle_workers: 0, closed: false };
         let (work, earlier_timer) = (Notify::new(), Notify::new());
         Self(Arc::new(Shared {
             state: Mutex::new(state),
@@ -91,6 +94,7 @@ impl<R: Request> Queue<R> {
                     return None;
                 }
                 if let Some(job) = state.schedule.pop(Instant::now()) {
+                    state.running_since.push(job.started);
                     self.wake_worker(&state);
                     return Some(job);
                 }
@@ -104,6 +108,9 @@ impl<R: Request> Queue<R> {
 
     pub(super) fn finish(&self, job: Job<R>, verdict: Verdict, now: Instant) {
         self.change(|state| {
+            if let Some(index) = state.running_since.iter().position(|&at| at == job.started) {
+                state.running_since.swap_remove(index);
+            }
             state.remember_if_given_up(&job, &verdict, now);
             state.schedule.finish(job.request, verdict, now);
         });

@@ -1,5 +1,6 @@
 //! What a queue says about itself, for metrics, warnings and the status page.
 
+use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,16 +29,18 @@ pub(crate) struct QueueReport {
     pub(crate) failing_keys: Vec<KeyReport>,
     /// Whether a mapper has changes still to look at.
     pub(crate) mapping: bool,
-    /// How often a key has become ready, and how often one was set to wait after a run.
-    pub(crate) adds: u64,
-    pub(crate) retries: u64,
     /// How many keys are due, running, debounced or backing off.
     #[serde(skip)]
     pub(crate) unfinished: usize,
-    #[serde(skip)]
+}
+
+/// What metrics say of a queue. Unlike a report, it costs the same however many keys there are.
+pub(crate) struct Load {
+    /// How often a key has become ready, and how often one was set to wait after a run.
+    pub(crate) adds: u64,
+    pub(crate) retries: u64,
     pub(crate) depths: Vec<(Priority, usize)>,
     /// For how long each running key has been running.
-    #[serde(skip)]
     pub(crate) run_times: Vec<Duration>,
 }
 
@@ -53,25 +56,37 @@ pub(crate) struct KeyReport {
     pub(crate) next_attempt_seconds: Option<f64>,
 }
 
-impl KeyReport {
-    fn mentions(&self, text: &str) -> bool {
-        self.key.contains(text) || self.error.as_ref().is_some_and(|error| error.contains(text))
-    }
+fn mentions(key: &str, error: Option<&str>, text: &str) -> bool {
+    key.contains(text) || error.is_some_and(|error| error.contains(text))
 }
 
 impl<R: Request> Queue<R> {
+    pub(in crate::controller) fn load(&self) -> Load {
+        let (state, now) = (self.0.state.lock(), Instant::now());
+        Load {
+            adds: state.schedule.adds,
+            retries: state.schedule.retries,
+            depths: state.schedule.ready.depths().collect(),
+            run_times: state.running_since.iter().map(|&since| now - since).collect(),
+        }
+    }
+
     /// Counts every key, and lists only those whose name or error contains `filter`.
     pub(in crate::controller) fn report(&self, filter: &str) -> QueueReport {
         let mapping = Arc::strong_count(&self.0.expected.0) > 1;
         let (state, now) = (self.0.state.lock(), Instant::now());
-        let (adds, retries) = (state.schedule.adds, state.schedule.retries);
-        let depths = state.schedule.ready.depths().collect();
-        let mut report = QueueReport { mapping, adds, retries, depths, ..QueueReport::default() };
+        let mut report = QueueReport { mapping, ..QueueReport::default() };
+        let mut name = String::new();
         for (request, entry) in &state.schedule.entries {
             report.unfinished += usize::from(!entry.is_resting());
-            let list = |keys: &mut Vec<_>| {
-                let key = (keys.len() < MAX_LISTED).then(|| describe(request, entry, now));
-                keys.extend(key.filter(|key| key.mentions(filter)));
+            let mut list = |keys: &mut Vec<_>| {
+                if keys.len() < MAX_LISTED {
+                    name.clear();
+                    _ = write!(name, "{request:?}");
+                    let error = entry.history.as_ref().and_then(|history| history.error.as_deref());
+                    let wanted = mentions(&name, error, filter);
+                    keys.extend(wanted.then(|| describe(&name, entry, now)));
+                }
             };
             let failing =
                 entry.history.as_ref().is_some_and(|h| h.failures > 0 && h.error.is_some());
@@ -81,9 +96,8 @@ impl<R: Request> Queue<R> {
             }
             match entry.place {
                 Place::Ready => report.ready += 1,
-                Place::Running { since } => {
+                Place::Running { .. } => {
                     report.running += 1;
-                    report.run_times.push(now - since);
                     list(&mut report.running_keys);
                 }
                 Place::Waiting { .. } if !failing => {
@@ -95,7 +109,9 @@ impl<R: Request> Queue<R> {
         }
         report.failing += state.given_up.len();
         let given_up = state.given_up.iter().map(|(_, key)| key);
-        report.failing_keys.extend(given_up.filter(|key| key.mentions(filter)).cloned());
+        report.failing_keys.extend(
+            given_up.filter(|key| mentions(&key.key, key.error.as_deref(), filter)).cloned(),
+        );
         drop(state);
         for keys in [&mut report.running_keys, &mut report.waiting_keys, &mut report.failing_keys] {
             keys.sort_by(|a, b| a.key.cmp(&b.key));
@@ -122,7 +138,7 @@ impl<R: Request> State<R> {
     }
 }
 
-fn describe(request: &impl Request, entry: &Entry, now: Instant) -> KeyReport {
+fn describe(key: &str, entry: &Entry, now: Instant) -> KeyReport {
     let history = entry.history.as_deref();
     let last_run = history.map_or(Duration::ZERO, |history| history.duration);
     let (duration, next_attempt) = match entry.place {
@@ -132,7 +148,7 @@ fn describe(request: &impl Request, entry: &Entry, now: Instant) -> KeyReport {
         Place::Lingering { .. } => (last_run, None),
     };
     KeyReport {
-        key: format!("{request:?}"),
+        key: key.to_owned(),
         trigger: entry.trigger.to_string(),
         error: history.and_then(|history| history.error.clone()),
         failures: history.map_or(0, |history| history.failures),

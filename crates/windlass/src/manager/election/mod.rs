@@ -91,7 +91,7 @@ impl Election {
             (self.identity.clone(), self.timing, self.intent.subscribe());
         on_own_thread("election", span, async move || {
             let announce = |standing| announcer.announce(standing);
-            let count_conflict = || _ = announcer.conflicts.inc();
+            let count_conflict = || announcer.conflicts.inc();
             elect(&store, identity, timing, intent, announce, count_conflict).await;
         })
     }

@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, LabelSelector, Result};
 /// use windlass::{LeaderElection, Manager};
 ///
 /// // The ID of the Go operator that this one replaces.
-/// let election = LeaderElection::default().lease_name("80807133.example.com");
+/// let election = LeaderElection::new().lease_name("80807133.example.com");
 /// let builder = Manager::builder("widget").leader_election(election);
 /// ```
 #[derive(Clone, Debug)]

@@ -31,7 +31,7 @@ pub(in crate::manager) fn export_process_metrics(metrics: &Metrics) {
             cpu.inner().store(seconds.to_bits(), Ordering::Relaxed);
         }
         for (gauge, read) in &gauges {
-            read().map(|value| gauge.set(value));
+            read().into_iter().for_each(|value| gauge.set(value));
         }
         true
     });

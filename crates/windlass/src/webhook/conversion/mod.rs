@@ -113,7 +113,7 @@ impl<Hub: Object<DynamicType = ()>> Conversion<Hub> {
     /// the object.
     pub fn convert(&self, object: &Value, api_version: &str) -> Result<Value> {
         let converted = self.versions.convert(object.clone(), api_version);
-        converted.map_err(|reason| invalid(reason))
+        converted.map_err(invalid)
     }
 
     /// The `apiVersion` of the hub, and then of each spoke.
