@@ -8,7 +8,7 @@ use std::marker::PhantomData;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResourceExt, Resource};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 pub(super) use self::review::{MAX_BODY, PATH, answer};
 use super::Endpoint;
@@ -168,21 +168,27 @@ impl Versions {
             .map_err(|error| invalid(format!("merge the versions of {}: {error}", self.name)))
     }
 
-    fn convert(&self, object: Value, api_version: &str) -> Result<Value, String> {
+    fn convert(&self, mut object: Value, api_version: &str) -> Result<Value, String> {
         let from = kind_of(&object);
         let to = Kind::new(api_version, from.name());
         let (from_spoke, to_spoke) = (self.spoke(&from)?, self.spoke(&to)?);
         if from == to {
             return Err(format!("it is in {api_version} already"));
         }
+        // They are much of an object, and the API server lets no conversion change them.
+        let managed = metadata_of(&mut object).and_then(|all| all.remove_entry("managedFields"));
         let hub = match from_spoke {
             Some(spoke) => (spoke.to_hub)(object)?,
             None => object,
         };
-        match to_spoke {
-            Some(spoke) => (spoke.from_hub)(hub),
-            None => Ok(hub),
+        let mut converted = match to_spoke {
+            Some(spoke) => (spoke.from_hub)(hub)?,
+            None => hub,
+        };
+        if let Some(metadata) = metadata_of(&mut converted) {
+            metadata.extend(managed);
         }
+        Ok(converted)
     }
 
     /// `None` for the hub.
@@ -202,6 +208,10 @@ impl Versions {
 fn kind_of(object: &Value) -> Kind {
     let field = |name| object[name].as_str().unwrap_or_default();
     Kind::new(field("apiVersion"), field("kind"))
+}
+
+fn metadata_of(object: &mut Value) -> Option<&mut Map<String, Value>> {
+    object.get_mut("metadata")?.as_object_mut()
 }
 
 fn step<From, To>(stored: Value) -> Result<Value, String>
