@@ -13,6 +13,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::{sleep, timeout};
 
 use crate::build::Programs;
+use crate::stopwatch::Stopwatch;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -126,6 +127,11 @@ impl Process {
         Ok(ticks? / TICKS_PER_SECOND)
     }
 
+    /// Starts to count its CPU time more finely than [`cpu_seconds`](Self::cpu_seconds) can.
+    pub(crate) fn stopwatch(&self) -> Result<Stopwatch> {
+        Stopwatch::start(self.child.id().unwrap_or_default())
+    }
+
     /// The most memory that it ever had resident.
     pub(crate) fn peak_mib(&self) -> Result<f64> {
         self.status_mib("VmHWM:")
@@ -153,7 +159,7 @@ fn read_proc(pid: u32, file: &str) -> Result<String> {
 }
 
 /// What a contestant must report.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Work {
     pub(crate) count: usize,
     pub(crate) checksum: u64,

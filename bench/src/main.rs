@@ -2,11 +2,13 @@
 
 mod arena;
 mod build;
+mod caller;
 mod chart;
 mod contestant;
 mod fleet;
 mod results;
 mod server_metrics;
+mod stopwatch;
 mod workloads;
 
 use std::os::unix::process::CommandExt;
@@ -94,10 +96,18 @@ async fn main() -> Result<()> {
     for workload in in_order(&options.workloads) {
         let name = workload.name(options.kind);
         eprintln!("{name}");
-        results.add(&name, workload.run(&arena).await.with_context(|| name.clone())?);
+        let samples = workload.run(&arena).await.with_context(|| name.clone())?;
+        let finished = Results::of(&name, &samples);
+        eprint!("{}", finished.to_table());
+        results.rows.extend(finished.rows);
     }
 
-    println!("{}", if options.json { results.to_json() } else { results.to_table() });
+    if options.json {
+        println!("{}", results.to_json());
+    } else {
+        let table = results.to_table();
+        println!("{table}\nThe ratio is the better peer's cost divided by Windlass's.");
+    }
     if let Some(path) = &options.chart {
         let svg = chart::draw(&results, options.size);
         fs::write(path, svg).with_context(|| format!("write {}", path.display()))?;

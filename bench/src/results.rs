@@ -14,6 +14,8 @@ pub(crate) struct Measure {
 }
 
 impl Measure {
+    pub(crate) const CPU_MS: Self = Self { name: "cpu", unit: "ms" };
+    pub(crate) const CPU_MICROS: Self = Self { name: "cpu", unit: "µs" };
     pub(crate) const WALL: Self = Self { name: "wall", unit: "s" };
     pub(crate) const CPU: Self = Self { name: "cpu", unit: "s" };
     pub(crate) const MEMORY: Self = Self { name: "memory", unit: "MiB" };
@@ -21,16 +23,35 @@ impl Measure {
 
 /// All that one workload measured.
 #[derive(Default)]
-pub(crate) struct Samples(Vec<(Contestant, Measure, f64)>);
+pub(crate) struct Samples(Vec<Sample>);
+
+struct Sample {
+    contestant: Contestant,
+    measure: String,
+    unit: &'static str,
+    value: f64,
+}
 
 impl Samples {
     pub(crate) fn record(&mut self, contestant: Contestant, measure: Measure, value: f64) {
-        self.0.push((contestant, measure, value));
+        self.0.push(Sample { contestant, measure: measure.name.into(), unit: measure.unit, value });
     }
 
-    fn median(&self, contestant: Contestant, measure: Measure) -> Option<f64> {
-        let matching = self.0.iter().filter(|sample| (sample.0, sample.1) == (contestant, measure));
-        let mut values: Vec<_> = matching.map(|sample| sample.2).collect();
+    /// Records for one of the workload's several cases, as the measure `MEASURE-CASE`.
+    pub(crate) fn record_case(
+        &mut self,
+        who: Contestant,
+        measure: Measure,
+        case: &str,
+        value: f64,
+    ) {
+        let Measure { name, unit } = measure;
+        self.0.push(Sample { contestant: who, measure: format!("{name}-{case}"), unit, value });
+    }
+
+    fn median(&self, who: Contestant, measure: &str) -> Option<f64> {
+        let matching = self.0.iter().filter(|s| s.contestant == who && s.measure == measure);
+        let mut values: Vec<_> = matching.map(|sample| sample.value).collect();
         values.sort_by(f64::total_cmp);
         let lower = values.get(values.len().checked_sub(1)? / 2)?;
         Some(lower.midpoint(values[values.len() / 2]))
@@ -40,7 +61,7 @@ impl Samples {
 #[derive(Serialize)]
 pub(crate) struct Row {
     pub(crate) workload: String,
-    pub(crate) measure: &'static str,
+    pub(crate) measure: String,
     pub(crate) unit: &'static str,
     windlass: Option<f64>,
     go: Option<f64>,
@@ -67,15 +88,16 @@ pub(crate) struct Results {
 }
 
 impl Results {
-    pub(crate) fn add(&mut self, workload: &str, samples: Samples) {
-        for &(_, measure, _) in &samples.0 {
-            if self.find(workload, measure.name).is_none() {
+    /// The rows of one workload.
+    pub(crate) fn of(workload: &str, samples: &Samples) -> Self {
+        let mut results = Self::default();
+        for Sample { measure, unit, .. } in &samples.0 {
+            if results.find(workload, measure).is_none() {
                 let [windlass, go, kube_rs] =
                     Contestant::ALL.map(|who| samples.median(who, measure));
-                let Measure { name: measure, unit } = measure;
-                self.rows.push(Row {
+                results.rows.push(Row {
                     workload: workload.into(),
-                    measure,
+                    measure: measure.clone(),
                     unit,
                     windlass,
                     go,
@@ -83,6 +105,7 @@ impl Results {
                 });
             }
         }
+        results
     }
 
     pub(crate) fn find(&self, workload: &str, measure: &str) -> Option<&Row> {
@@ -102,7 +125,7 @@ impl Results {
             let cell = |value: Option<f64>| value.map_or("-".into(), round);
             let [windlass, go, kube_rs] = row.costs().map(cell);
             let [workload, measure, unit] =
-                [&row.workload, row.measure, row.unit].map(String::from);
+                [&row.workload, &row.measure, row.unit].map(String::from);
             lines.push([workload, measure, unit, windlass, go, kube_rs, cell(row.ratio())]);
         }
 
@@ -124,7 +147,7 @@ impl Results {
             }
             table.push_str("|\n");
         }
-        table + "\nThe ratio is the better peer's cost divided by Windlass's."
+        table
     }
 }
 
@@ -151,9 +174,7 @@ mod tests {
         for value in [4.0, 1.0, 2.0, 100.0] {
             samples.record(Contestant::Go, Measure::CPU, value);
         }
-        let mut results = Results::default();
-        results.add("sync-pods", samples);
-        results
+        Results::of("sync-pods", &samples)
     }
 
     #[test]

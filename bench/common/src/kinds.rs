@@ -5,20 +5,30 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
 use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::core::DynamicObject;
 use kube::{CustomResource, Resource};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A kind whose reconciler proves that it read the whole object.
-pub trait Measured: Resource<DynamicType = ()> {
+pub trait Measured: Resource<DynamicType = ()> + Sized {
     /// The length of a collection deep inside the object.
     fn parts(&self) -> u64;
 
     /// Its parts times its resource version.
     fn fingerprint(&self) -> u64 {
-        let version = self.meta().resource_version.as_deref().and_then(|text| text.parse().ok());
-        version.unwrap_or(0) * self.parts()
+        version(self) * self.parts()
     }
+}
+
+/// An object's resource version, which is the fingerprint of one that has no parts.
+pub fn version(object: &impl Resource) -> u64 {
+    object.meta().resource_version.as_deref().and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
+/// The fingerprint of a Pod that was read without its type.
+pub fn dynamic_fingerprint(pod: &DynamicObject) -> u64 {
+    version(pod) * pod.data["spec"]["containers"].as_array().map_or(0, Vec::len) as u64
 }
 
 impl Measured for Pod {
@@ -61,15 +71,15 @@ impl Measured for Router {
 #[kube(status = "RouterStatus", doc = "An HTTP router, the benchmark's large custom kind.")]
 #[serde(rename_all = "camelCase")]
 pub struct RouterSpec {
-    hosts: Vec<String>,
-    tls_secret: String,
-    replicas: i32,
-    routes: Vec<Route>,
+    pub(crate) hosts: Vec<String>,
+    pub(crate) tls_secret: String,
+    pub(crate) replicas: i32,
+    pub(crate) routes: Vec<Route>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-struct Route {
+pub(crate) struct Route {
     name: String,
     path: String,
     methods: Vec<String>,
@@ -86,10 +96,10 @@ struct Backend {
 }
 
 /// What a Router's operator last saw.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
 pub struct RouterStatus {
-    observed_generation: i64,
+    pub(crate) observed_generation: i64,
     addresses: Vec<String>,
     conditions: Vec<Condition>,
 }

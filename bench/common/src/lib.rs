@@ -2,11 +2,16 @@
 
 mod kinds;
 mod protocol;
+mod scaled;
 mod survey;
 mod tally;
+pub mod v2;
 
-pub use kinds::{Measured, Parent, ParentSpec, ParentStatus, Router};
+use kube::core::GroupVersionKind;
+
+pub use kinds::{Measured, Parent, ParentSpec, ParentStatus, Router, dynamic_fingerprint, version};
 pub use protocol::{Report, serve};
+pub use scaled::{Observed, PAGE_SIZE, Scaled, VERBS_NAMESPACE, read_objects};
 pub use survey::{APP_LABEL, HOT_PODS, Survey, count_parts};
 pub use tally::Tally;
 
@@ -16,4 +21,15 @@ pub const WORKERS: u16 = 16;
 /// The namespace and name of the queue workload's key number `index`.
 pub fn queue_key(index: usize) -> (String, String) {
     (format!("team-{}", index % 20), format!("object-{index}"))
+}
+
+/// Namespace number `index` of the namespaces workload.
+pub fn tenant(index: usize) -> String {
+    format!("tenant-{index}")
+}
+
+/// Kind number `index` of the kinds workload. Like real ones, they come about ten to a group.
+pub fn numbered_kind(index: usize) -> GroupVersionKind {
+    let group = format!("group{}.bench.example.com", index / 10);
+    GroupVersionKind::gvk(&group, "v1", &format!("Kind{index}"))
 }

@@ -10,6 +10,11 @@
 //! | `converge -` | `reach N` waits for the Nth finished Parent | Parents; their children |
 //! | `read MODE` | `get-hot N`, `list-label N` and `scan N` time N reads | reads; containers seen |
 //! | `queue KEYS` | `rounds N` triggers each key N times | reconciles; the length of their names |
+//! | `view VIEW` | `reach N`, as for `watch pods` | reconciles; what the view shows of the fingerprints |
+//! | `kinds COUNT`, `namespaces COUNT` | `reach N`, likewise | reconciles; their objects' resource versions |
+//! | `children -` | `reach N` waits for the Nth finished generation of a Parent | generations; their children |
+//! | `verbs KIND:FILE` | `VERB N` applies the verb to each object of the file, writing N | objects; the replicas that a read saw |
+//! | `conversion PORT:FOLDER` | none: the driver calls it on loopback, and checks its objects | |
 //! | `webhook PORT:FOLDER` | none: the driver calls it on loopback, and checks its patches | |
 
 use anyhow::{Context, Result};

@@ -1,3 +1,5 @@
+use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
@@ -19,6 +21,7 @@ struct Shared {
 struct State {
     total: Report,
     goal: u64,
+    counted: HashSet<u64>,
 }
 
 impl Tally {
@@ -29,6 +32,14 @@ impl Tally {
         state.total.checksum += fingerprint;
         if state.total.count == state.goal {
             self.0.reached.notify_one();
+        }
+    }
+
+    /// Counts the piece of work called `name`, unless it was counted before.
+    pub fn add_once(&self, name: impl Hash, fingerprint: u64) {
+        let digest = BuildHasherDefault::<DefaultHasher>::new().hash_one(name);
+        if self.state().counted.insert(digest) {
+            self.add(fingerprint);
         }
     }
 

@@ -7,14 +7,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{Interval, MissedTickBehavior, interval};
 
 use crate::arena::Arena;
 use crate::contestant::{Process, Work};
 use crate::results::{Measure, Samples};
 
 const PACE: Duration = Duration::from_millis(2);
-const CPU_PER_EVENT: Measure = Measure { name: "cpu", unit: "µs" };
 
 pub(super) async fn run(arena: &Arena<'_>) -> Result<Samples> {
     let mut stored = arena.stored(arena.options.kind).await?;
@@ -25,8 +24,7 @@ pub(super) async fn run(arena: &Arena<'_>) -> Result<Samples> {
         let before = try_join_all(watchers.iter().map(Process::settle)).await?;
 
         let mut work = Work::sync(&stored);
-        let mut pace = interval(PACE);
-        pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        let mut pace = pace();
         for _ in 0..updates {
             pace.tick().await;
             work.add(stored.update_next().await?.fingerprint());
@@ -35,9 +33,16 @@ pub(super) async fn run(arena: &Arena<'_>) -> Result<Samples> {
         for (watcher, before) in watchers.iter_mut().zip(before) {
             watcher.reach(work).await?;
             let seconds = watcher.settle().await? - before;
-            samples.record(watcher.contestant, CPU_PER_EVENT, seconds * 1e6 / updates as f64);
+            samples.record(watcher.contestant, Measure::CPU_MICROS, seconds * 1e6 / updates as f64);
             samples.record(watcher.contestant, Measure::MEMORY, watcher.peak_mib()?);
         }
     }
     Ok(samples)
+}
+
+/// Ticks when the next update is due.
+pub(super) fn pace() -> Interval {
+    let mut pace = interval(PACE);
+    pace.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    pace
 }

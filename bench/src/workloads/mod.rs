@@ -1,13 +1,21 @@
 //! What is measured. Each workload also checks that every contestant did the work.
 
+mod children;
 mod churn;
 mod converge;
+mod conversion;
+mod kinds;
+mod namespaces;
+mod parents;
 mod queue;
 mod reads;
 mod relist;
 mod shard;
 mod shrink;
+mod start;
 mod sync;
+mod verbs;
+mod views;
 mod webhook;
 
 use anyhow::Result;
@@ -17,7 +25,8 @@ use clap::ValueEnum;
 use crate::arena::Arena;
 use crate::results::Samples;
 
-/// The workloads, in the order in which they run: those that change the Pods come last.
+/// The workloads, in the order in which they run: those that change the Pods come late, and the
+/// one that leaves the API server slower comes last.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Workload {
     /// From the start of the process until each Pod was reconciled once, with a typed get
@@ -34,8 +43,16 @@ pub(crate) enum Workload {
     Queue,
     /// AdmissionReviews of new Pods, over TLS to a defaulter
     Webhook,
+    /// ConversionReviews of one and of a twentieth as many custom objects
+    Conversion,
+    /// Each verb and patch type of the client, on cached Deployments
+    Verbs,
+    /// Reads and writes of a custom object of 1 MB
+    LargeObject,
     /// Parents that each create three children and write their status
     Converge,
+    /// Declared children, one and many to a parent: made, found unchanged and pruned
+    Children,
     /// Updates to half of the Pods, each reconciled
     Churn,
     /// Peak memory when a restart of the API server forces a new list
@@ -44,6 +61,14 @@ pub(crate) enum Workload {
     Shrink,
     /// One and four sharded replicas of the widget example: caches, hand-overs and throughput
     Shard,
+    /// A quarter as many Pods: as metadata, untyped, transformed, indexed, and mapped
+    Views,
+    /// A small operator's start, and what it costs while nothing happens
+    Idle,
+    /// A cache that is limited to a hundredth as many namespaces
+    Namespaces,
+    /// A controller for each of a hundredth as many custom kinds
+    Kinds,
 }
 
 impl Workload {
@@ -64,11 +89,19 @@ impl Workload {
             Self::Scan => reads::scan(arena).await,
             Self::Queue => queue::run(arena).await,
             Self::Webhook => webhook::run(arena).await,
+            Self::Conversion => conversion::run(arena).await,
+            Self::Verbs => verbs::deployments(arena).await,
+            Self::LargeObject => verbs::large_object(arena).await,
             Self::Converge => converge::run(arena).await,
+            Self::Children => children::run(arena).await,
             Self::Churn => churn::run(arena).await,
             Self::Relist => relist::run(arena).await,
             Self::Shrink => shrink::run(arena).await,
             Self::Shard => shard::run(arena).await,
+            Self::Views => views::run(arena).await,
+            Self::Idle => namespaces::idle(arena).await,
+            Self::Namespaces => namespaces::run(arena).await,
+            Self::Kinds => kinds::run(arena).await,
         }
     }
 }

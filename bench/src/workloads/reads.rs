@@ -3,7 +3,8 @@
 //! Each contestant fills its cache once, and they take turns for the runs. `time` is with default
 //! settings. `time-tuned` is with what each offers for the case: Windlass keeps Pods decoded, and
 //! Go indexes the label and skips its deep copies. `time-once` is for a scan that is not repeated
-//! soon, which Windlass pays for in full.
+//! soon, which Windlass pays for in full. `time-changed` is for a scan with default settings after
+//! one Pod has changed, which no memory of the last scan can answer.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +13,7 @@ use bench::Kind;
 use bench_common::HOT_PODS;
 
 use crate::arena::Arena;
-use crate::contestant::Work;
+use crate::contestant::{Process, Work};
 use crate::results::{Measure, Samples};
 
 /// The modes of the `read` program, and what their measures are called.
@@ -77,8 +78,34 @@ impl Reads<'_> {
                     // Its garbage collector must not run during the next one's turn.
                     reader.settle().await?;
                 }
+                if self.verb == "scan" && (mode, name) == DEFAULT {
+                    self.after_a_change(arena, &mut readers, &mut samples).await?;
+                }
             }
         }
         Ok(samples)
+    }
+
+    async fn after_a_change(
+        &self,
+        arena: &Arena<'_>,
+        readers: &mut [Process],
+        samples: &mut Samples,
+    ) -> Result<()> {
+        let mut pods = arena.stored(Kind::Pods).await?;
+        pods.update_next().await?;
+        pods.wait_until_served().await;
+        let work = Work { count: 1, checksum: self.parts[0] };
+        for reader in readers {
+            reader.settle().await?;
+            let time = reader.demand(self.verb, 1, work).await?.nanos as f64 / self.nanos_per_unit;
+            samples.record(
+                reader.contestant,
+                Measure { name: "time-changed", unit: self.unit },
+                time,
+            );
+            reader.settle().await?;
+        }
+        Ok(())
     }
 }

@@ -3,8 +3,6 @@
 //! Like the API server, the driver keeps HTTP/1.1 connections open and sends one review at a time
 //! on each. The defaulter adds a label, and a variable to every container.
 
-use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -12,21 +10,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bench::{Dataset, Kind};
 use bytes::Bytes;
 use futures::future::try_join_all;
-use http_body_util::{BodyExt, Full};
-use hyper::client::conn::http1;
-use hyper_util::rt::TokioIo;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
-use windlass_test::eventually;
 
 use crate::arena::Arena;
+use crate::caller::{self, Caller};
 use crate::contestant::Contestant;
 use crate::results::{Measure, Samples};
 
-const CPU: Measure = Measure { name: "cpu", unit: "µs" };
 const P50: Measure = Measure { name: "p50", unit: "ms" };
 const P99: Measure = Measure { name: "p99", unit: "ms" };
 
@@ -44,13 +34,10 @@ pub(super) async fn run(arena: &Arena<'_>) -> Result<Samples> {
     // kube-rs has no webhook server.
     for contestant in arena.turns().filter(|&contestant| contestant != Contestant::KubeRs) {
         let local = arena.plane.local_webhooks();
-        let argument = format!("{}:{}", local.address().port(), local.cert_dir().display());
-        let process = arena.launch(contestant, "webhook", &argument)?;
+        let process = arena.launch(contestant, "webhook", &caller::argument(&local))?;
         let mut callers = Vec::new();
         for _ in 0..CONNECTIONS {
-            callers.push(
-                eventually(async || Caller::connect(local.address(), local.ca()).await).await,
-            );
+            callers.push(Caller::connect(&local, "/mutate--v1-pod?timeout=10s").await);
         }
 
         // This warms the server up too. A timed reply must then be as long as the checked one.
@@ -82,7 +69,7 @@ pub(super) async fn run(arena: &Arena<'_>) -> Result<Samples> {
         latencies.sort();
         let percentile =
             |percent: usize| latencies[latencies.len() * percent / 100].as_secs_f64() * 1e3;
-        samples.record(contestant, CPU, cpu * 1e6 / latencies.len() as f64);
+        samples.record(contestant, Measure::CPU_MICROS, cpu * 1e6 / latencies.len() as f64);
         samples.record(contestant, P50, percentile(50));
         samples.record(contestant, P99, percentile(99));
     }
@@ -140,32 +127,4 @@ fn check(pod: &Value, reply: &[u8]) -> Result<()> {
         ensure!(patched["spec"]["containers"][index]["env"] == json!(env), "wrong variables");
     }
     Ok(())
-}
-
-struct Caller(http1::SendRequest<Full<Bytes>>);
-
-impl Caller {
-    async fn connect(address: SocketAddr, ca: &str) -> Result<Self> {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(ca.as_bytes())?)?;
-        #[expect(deprecated, reason = "kube links ring already")]
-        let config =
-            rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-        let socket = TcpStream::connect(address).await?;
-        socket.set_nodelay(true)?;
-        let stream =
-            TlsConnector::from(Arc::new(config)).connect(address.ip().into(), socket).await?;
-        let (sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        Ok(Self(sender))
-    }
-
-    async fn call(&mut self, review: &Bytes) -> Result<Bytes> {
-        let request = http::Request::post("/mutate--v1-pod?timeout=10s")
-            .header("host", "localhost")
-            .header("content-type", "application/json")
-            .body(Full::new(review.clone()))?;
-        self.0.ready().await?;
-        Ok(self.0.send_request(request).await?.collect().await?.to_bytes())
-    }
 }

@@ -1,21 +1,17 @@
 //! Gives each Parent its ConfigMaps and its status.
 
-use std::collections::HashSet;
-
 use anyhow::Result;
 use bench_common::{Parent, Tally, WORKERS};
 use k8s_openapi::api::core::v1::ConfigMap;
-use parking_lot::Mutex;
 use windlass::prelude::*;
 
 struct Operator {
-    converged: Mutex<HashSet<Key>>,
     done: Tally,
 }
 
 pub(crate) async fn run(manager: &Manager) -> Result<()> {
     let done = Tally::default();
-    let operator = Operator { converged: Mutex::default(), done: done.clone() };
+    let operator = Operator { done: done.clone() };
     let controller = Controller::for_kind::<Parent>().owns::<ConfigMap>().workers(WORKERS.into());
     manager.add(controller.reconciler(operator))?;
     done.serve().await
@@ -35,9 +31,7 @@ impl Reconciler for Operator {
             client.create(&child).await?;
         }
         client.edit_status(&parent, |status| status.children = parent.spec.children).await?;
-        if self.converged.lock().insert(key) {
-            self.done.add(parent.spec.children.into());
-        }
+        self.done.add_once(key, parent.spec.children.into());
         Ok(Action::done())
     }
 }

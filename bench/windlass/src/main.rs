@@ -1,9 +1,13 @@
 //! The benchmark's programs on Windlass, with its defaults: metrics and logs are on.
 //! bench/common/src/protocol.rs describes how the driver talks to it.
 
+mod children;
 mod converge;
 mod queue;
 mod read;
+mod spread;
+mod verbs;
+mod view;
 mod wait;
 mod watch;
 mod webhook;
@@ -28,11 +32,14 @@ async fn main() -> Result<()> {
     let Args { program, argument, flags } = Args::parse();
     let cache = match program.as_str() {
         "read" => read::cache(&argument),
+        "view" => view::cache(&argument),
+        "verbs" => verbs::cache(&argument),
+        "namespaces" => spread::cache(argument.parse()?),
         "wait" => widget::cache(),
         _ => CacheConfig::new(),
     };
     let mut builder = Manager::builder("bench").cache(cache);
-    if program == "webhook" {
+    if program == "webhook" || program == "conversion" {
         builder = builder.webhooks(webhook::server(&argument));
     }
     let manager = builder.build_from_flags(flags)?;
@@ -48,6 +55,12 @@ async fn main() -> Result<()> {
             ("queue", keys) => queue::run(&manager, keys.parse()?).await,
             ("wait", widgets) => wait::run(&manager, widgets.parse()?).await,
             ("webhook", _) => webhook::run(&manager).await,
+            ("conversion", _) => webhook::convert(&manager).await,
+            ("children", _) => children::run(&manager).await,
+            ("view", view) => view::run(&manager, view).await,
+            ("verbs", argument) => verbs::run(&manager, argument).await,
+            ("kinds", count) => spread::kinds(&manager, count.parse()?).await,
+            ("namespaces", _) => spread::namespaces(&manager).await,
             _ => bail!("unknown program {program} {argument}"),
         }
     };

@@ -1,7 +1,8 @@
-//! A defaulter that labels a Pod and gives each of its containers one more variable.
+//! A defaulter that labels a Pod and gives each of its containers one more variable, and the
+//! conversion of Routers.
 
 use anyhow::Result;
-use bench_common::{Report, serve};
+use bench_common::{Report, Router, serve, v2};
 use k8s_openapi::api::core::v1::{EnvVar, Pod};
 use windlass::prelude::*;
 use windlass::webhook::ServerConfig;
@@ -14,6 +15,11 @@ pub(crate) fn server(argument: &str) -> ServerConfig {
 
 pub(crate) async fn run(manager: &Manager) -> Result<()> {
     manager.add(Webhook::for_kind::<Pod>().defaulter(inject))?;
+    serve(async |_, _| Ok(Report::default())).await
+}
+
+pub(crate) async fn convert(manager: &Manager) -> Result<()> {
+    manager.add(Conversion::hub::<Router>().spoke::<v2::Router>())?;
     serve(async |_, _| Ok(Report::default())).await
 }
 

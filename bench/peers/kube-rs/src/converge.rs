@@ -3,8 +3,7 @@
 //! The store lags behind our own writes, so generated names would lead to duplicates. Fixed names
 //! make a repeated create fail harmlessly, and spare a scan of the store for the owner.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::Result;
 use bench_common::{Parent, ParentStatus, Tally};
@@ -21,7 +20,6 @@ use crate::{reflect, spawn};
 struct Operator {
     client: Client,
     children: Store<ConfigMap>,
-    converged: Mutex<HashSet<String>>,
     done: Tally,
 }
 
@@ -29,8 +27,7 @@ pub(crate) async fn run(client: Client) -> Result<()> {
     let (parents, parent_changes) = reflect::<Parent>(client.clone());
     let (children, child_changes) = reflect::<ConfigMap>(client.clone());
     let done = Tally::default();
-    let operator =
-        Arc::new(Operator { client, children, converged: Mutex::default(), done: done.clone() });
+    let operator = Arc::new(Operator { client, children, done: done.clone() });
     let controller = Controller::for_stream(parent_changes, parents).owns_stream(child_changes);
     spawn(controller, move |parent| reconcile(parent, operator.clone()));
     done.serve().await
@@ -43,15 +40,7 @@ async fn reconcile(parent: Arc<Parent>, operator: Arc<Operator>) -> kube::Result
         if operator.children.get(&ObjectRef::new(&child_name).within(&namespace)).is_some() {
             continue;
         }
-        let child = ConfigMap {
-            metadata: ObjectMeta {
-                name: Some(child_name),
-                owner_references: parent.controller_owner_ref(&()).map(|owner| vec![owner]),
-                ..ObjectMeta::default()
-            },
-            data: Some(parent.spec.settings.clone()),
-            ..ConfigMap::default()
-        };
+        let child = child(&parent, child_name);
         let api = Api::<ConfigMap>::namespaced(operator.client.clone(), &namespace);
         match api.create(&PostParams::default(), &child).await {
             Err(kube::Error::Api(status)) if status.is_already_exists() => {}
@@ -65,8 +54,18 @@ async fn reconcile(parent: Arc<Parent>, operator: Arc<Operator>) -> kube::Result
         let patch = Patch::Merge(json!({ "status": status }));
         api.patch_status(&name, &PatchParams::default(), &patch).await?;
     }
-    if operator.converged.lock().expect("no holder panics").insert(name) {
-        operator.done.add(parent.spec.children.into());
-    }
+    operator.done.add_once(name, parent.spec.children.into());
     Ok(Action::await_change())
+}
+
+pub(crate) fn child(parent: &Parent, name: String) -> ConfigMap {
+    ConfigMap {
+        metadata: ObjectMeta {
+            name: Some(name),
+            owner_references: parent.controller_owner_ref(&()).map(|owner| vec![owner]),
+            ..ObjectMeta::default()
+        },
+        data: Some(parent.spec.settings.clone()),
+        ..ConfigMap::default()
+    }
 }

@@ -1,22 +1,27 @@
 //! The benchmark's programs on kube-runtime.
 //! bench/common/src/protocol.rs describes how the driver talks to it.
 
+mod children;
 mod converge;
 mod queue;
 mod read;
+mod spread;
+mod verbs;
+mod view;
 mod watch;
 
 use std::fmt::Debug;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bench_common::{Router, WORKERS};
-use futures::{Stream, StreamExt};
+use futures::stream::{BoxStream, StreamExt};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use kube::runtime::controller::{Action, Config};
-use kube::runtime::reflector::{self, Store};
+use kube::runtime::reflector::{Store, store::Writer};
 use kube::runtime::{Controller, WatchStreamExt, watcher};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
@@ -35,31 +40,61 @@ async fn main() -> Result<()> {
         ("read", _) => read::run(client).await,
         ("converge", _) => converge::run(client).await,
         ("queue", keys) => queue::run(keys.parse()?).await,
+        ("children", _) => children::run(client).await,
+        ("view", view) => view::run(client, view).await,
+        ("verbs", argument) => verbs::run(client, argument).await,
+        ("kinds", count) => spread::kinds(client, count.parse()?).await,
+        ("namespaces", count) => spread::namespaces(client, count.parse()?).await,
         _ => bail!("unknown program {program} {argument}"),
     }
 }
 
 trait Kind:
-    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+    Resource<DynamicType: Clone + Debug + Eq + Hash + Unpin + Send + Sync>
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
 {
 }
 
 impl<K> Kind for K where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+    K: Resource<DynamicType: Clone + Debug + Eq + Hash + Unpin + Send + Sync>
+        + Clone
+        + Debug
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static
 {
 }
 
+type Changes<K> = BoxStream<'static, Result<K, watcher::Error>>;
+
+/// A store of all objects of a kind, and the stream that fills it.
+fn reflect<K: Kind<DynamicType = ()>>(client: Client) -> (Store<K>, Changes<K>) {
+    reflect_with(Api::all(client), (), |_| ())
+}
+
 /// A store and the stream that fills it, tuned as kube's own guide to optimisation advises.
-fn reflect<K: Kind>(
-    client: Client,
-) -> (Store<K>, impl Stream<Item = Result<K, watcher::Error>> + Send + use<K>) {
-    let (store, writer) = reflector::store();
-    let changes = watcher(Api::<K>::all(client), watcher::Config::default().streaming_lists())
+fn reflect_with<K: Kind>(
+    api: Api<K>,
+    kind: K::DynamicType,
+    trim: fn(&mut K),
+) -> (Store<K>, Changes<K>) {
+    let writer = Writer::new(kind);
+    let store = writer.as_reader();
+    let changes = watcher(api, watcher::Config::default().streaming_lists())
         .default_backoff()
-        .modify(|object| object.meta_mut().managed_fields = None)
+        .modify(move |object| {
+            object.meta_mut().managed_fields = None;
+            trim(object);
+        })
         .reflect(writer)
         .touched_objects();
-    (store, changes)
+    (store, changes.boxed())
 }
 
 fn spawn<K: Kind, F>(

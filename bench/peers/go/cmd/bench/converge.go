@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,25 +15,27 @@ const ownerIndex = "owner"
 // converge gives each Parent its ConfigMaps and its status. Without read-your-writes a stale
 // cache would make it create duplicates.
 func converge(string) {
-	ctx := context.Background()
-	manager := newManager(&client.CacheOptions{EnableReadYourWritesConsistency: new(true)})
-	check(manager.GetFieldIndexer().IndexField(ctx, &corev1.ConfigMap{}, ownerIndex, func(child client.Object) []string {
+	manager := newManager(readYourWrites)
+	indexOwners(manager)
+	reconciler := &parentReconciler{Client: manager.GetClient()}
+	check(ctrl.NewControllerManagedBy(manager).For(&Parent{}).Owns(&corev1.ConfigMap{}).
+		Complete(reconcile.AsReconciler(manager.GetClient(), reconciler)))
+	start(manager)
+	reconciler.done.serve()
+}
+
+func indexOwners(manager ctrl.Manager) {
+	check(manager.GetFieldIndexer().IndexField(context.Background(), &corev1.ConfigMap{}, ownerIndex, func(child client.Object) []string {
 		if owner := metav1.GetControllerOfNoCopy(child); owner != nil {
 			return []string{string(owner.UID)}
 		}
 		return nil
 	}))
-	reconciler := &parentReconciler{Client: manager.GetClient()}
-	check(ctrl.NewControllerManagedBy(manager).For(&Parent{}).Owns(&corev1.ConfigMap{}).
-		Complete(reconcile.AsReconciler(manager.GetClient(), reconciler)))
-	go func() { check(manager.Start(ctx)) }()
-	reconciler.done.serve()
 }
 
 type parentReconciler struct {
 	client.Client
-	converged sync.Map
-	done      tally
+	done tally
 }
 
 func (r *parentReconciler) Reconcile(ctx context.Context, parent *Parent) (ctrl.Result, error) {
@@ -60,8 +61,6 @@ func (r *parentReconciler) Reconcile(ctx context.Context, parent *Parent) (ctrl.
 			return ctrl.Result{}, err
 		}
 	}
-	if _, seen := r.converged.LoadOrStore(parent.UID, true); !seen {
-		r.done.add(uint64(parent.Spec.Children))
-	}
+	r.done.addOnce(parent.UID, uint64(parent.Spec.Children))
 	return ctrl.Result{}, nil
 }

@@ -4,7 +4,9 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -23,11 +25,17 @@ import (
 const workers = 16
 
 var programs = map[string]func(argument string){
-	"watch":    watch,
-	"read":     read,
-	"converge": converge,
-	"queue":    queue,
-	"webhook":  serveWebhook,
+	"watch":      watch,
+	"read":       read,
+	"converge":   converge,
+	"queue":      queue,
+	"webhook":    serveWebhook,
+	"conversion": serveConversion,
+	"children":   declareChildren,
+	"view":       view,
+	"verbs":      verbs,
+	"kinds":      watchKinds,
+	"namespaces": watchNamespaces,
 }
 
 func main() {
@@ -40,20 +48,49 @@ func main() {
 
 // newManager is tuned as a careful operator's would be. Protobuf, streaming lists and the absence
 // of a client-side rate limit are already the defaults.
-func newManager(cacheOptions *client.CacheOptions) ctrl.Manager {
+func newManager(adjustments ...func(*ctrl.Options)) ctrl.Manager {
 	kinds := runtime.NewScheme()
 	check(scheme.AddToScheme(kinds))
 	addCustomKinds(kinds)
 
 	server := ctrl.GetConfigOrDie()
 	server.DisableCompression = true
-	return must(ctrl.NewManager(server, ctrl.Options{
+	options := ctrl.Options{
 		Scheme:     kinds,
 		Cache:      cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
-		Client:     client.Options{Cache: cacheOptions},
+		Client:     client.Options{Cache: &client.CacheOptions{Unstructured: true}},
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{MaxConcurrentReconciles: workers},
-	}))
+	}
+	for _, adjust := range adjustments {
+		adjust(&options)
+	}
+	return must(ctrl.NewManager(server, options))
+}
+
+func readYourWrites(options *ctrl.Options) {
+	options.Client.Cache.EnableReadYourWritesConsistency = new(true)
+}
+
+func inNamespaces(names ...string) func(*ctrl.Options) {
+	return func(options *ctrl.Options) {
+		options.Cache.DefaultNamespaces = map[string]cache.Config{}
+		for _, name := range names {
+			options.Cache.DefaultNamespaces[name] = cache.Config{}
+		}
+	}
+}
+
+func start(manager ctrl.Manager) {
+	go func() { check(manager.Start(context.Background())) }()
+}
+
+// startSynced also waits until the cache holds the kinds that were asked of it.
+func startSynced(manager ctrl.Manager) {
+	start(manager)
+	if !manager.GetCache().WaitForCacheSync(context.Background()) {
+		check(errors.New("the cache did not sync"))
+	}
 }
 
 type report struct {

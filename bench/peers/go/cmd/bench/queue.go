@@ -26,7 +26,7 @@ func queue(keyCount string) {
 
 	var done tally
 	started := make(chan requestQueue, 1)
-	manager := newManager(nil)
+	manager := newManager()
 	check(ctrl.NewControllerManagedBy(manager).Named("queue").
 		// The older queue costs less than the default one, whose priorities are of no use here.
 		WithOptions(controller.Options{UsePriorityQueue: new(false)}).
@@ -38,7 +38,7 @@ func queue(keyCount string) {
 			done.add(uint64(len(request.Name)))
 			return ctrl.Result{}, nil
 		})))
-	go func() { check(manager.Start(context.Background())) }()
+	start(manager)
 
 	queue := <-started
 	serve(func(_ string, rounds uint64) report {

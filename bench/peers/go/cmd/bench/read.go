@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -20,17 +19,14 @@ const (
 // or safety: an index of the label, and no deep copies.
 func read(mode string) {
 	ctx, tuned := context.Background(), mode == "tuned"
-	manager := newManager(nil)
+	manager := newManager()
 	must(manager.GetCache().GetInformer(ctx, &corev1.Pod{}))
 	if tuned {
 		check(manager.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, appLabel, func(pod client.Object) []string {
 			return []string{pod.GetLabels()[appLabel]}
 		}))
 	}
-	go func() { check(manager.Start(ctx)) }()
-	if !manager.GetCache().WaitForCacheSync(ctx) {
-		check(errors.New("the cache did not sync"))
-	}
+	startSynced(manager)
 
 	reader := manager.GetClient()
 	list := func(options ...client.ListOption) []corev1.Pod {

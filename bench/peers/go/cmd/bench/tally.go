@@ -8,6 +8,14 @@ type tally struct {
 	total   report
 	goal    uint64
 	reached chan struct{}
+	counted sync.Map
+}
+
+// addOnce counts the piece of work called name, unless it was counted before.
+func (t *tally) addOnce(name any, fingerprint uint64) {
+	if _, seen := t.counted.LoadOrStore(name, true); !seen {
+		t.add(fingerprint)
+	}
 }
 
 func (t *tally) add(fingerprint uint64) {

@@ -40,16 +40,24 @@ func watchKind[T any, P interface {
 	client.Object
 }](parts func(P) int) {
 	var done tally
-	manager := newManager(nil)
+	manager := newManager()
+	count(manager, &done, func() P { return new(T) }, parts)
+	start(manager)
+	done.serve()
+}
+
+// count adds a controller that only adds each object's fingerprint to done.
+func count[P client.Object](manager ctrl.Manager, done *tally, empty func() P, parts func(P) int) {
 	reconciler := func(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-		object := P(new(T))
+		object := empty()
 		if err := manager.GetClient().Get(ctx, request.NamespacedName, object); err != nil {
 			return ctrl.Result{}, client.IgnoreNotFound(err)
 		}
 		done.add(fingerprint(object, parts(object)))
 		return ctrl.Result{}, nil
 	}
-	check(ctrl.NewControllerManagedBy(manager).For(P(new(T))).Complete(reconcile.Func(reconciler)))
-	go func() { check(manager.Start(context.Background())) }()
-	done.serve()
+	check(ctrl.NewControllerManagedBy(manager).For(empty()).Complete(reconcile.Func(reconciler)))
 }
+
+// onePart makes an object's fingerprint its resource version.
+func onePart[P any](P) int { return 1 }

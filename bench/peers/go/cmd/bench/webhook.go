@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"net/http"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,9 +27,14 @@ func (injector) Default(_ context.Context, pod *corev1.Pod) error {
 }
 
 func serveWebhook(argument string) {
+	serveTLS(argument, "/mutate--v1-pod", admission.WithDefaulter[*corev1.Pod](scheme.Scheme, injector{}))
+}
+
+// serveTLS serves handler where PORT:FOLDER says.
+func serveTLS(argument, path string, handler http.Handler) {
 	port, certDir, _ := strings.Cut(argument, ":")
 	server := webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: int(parse(port)), CertDir: certDir})
-	server.Register("/mutate--v1-pod", admission.WithDefaulter[*corev1.Pod](scheme.Scheme, injector{}))
+	server.Register(path, handler)
 	go func() { check(server.Start(context.Background())) }()
 	serve(func(string, uint64) report { return report{} })
 }
