@@ -15,7 +15,7 @@ use windlass_behaviour::Stage;
 use windlass_test::{Requests, eventually};
 
 use super::operator::Operator;
-use super::support::{divide_evenly, each};
+use super::support::{divide_evenly, each, sharding_stage};
 
 fn replica(stage: &Stage, kubeconfig: &Path, flags: &[&str]) -> Operator {
     let common = [
@@ -57,7 +57,7 @@ fn assert_no_count_repeats(replicas: &[&Operator]) {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_key_has_one_owner_at_a_time_who_sees_the_writes_of_the_last() {
     const KEYS: usize = 16;
-    let stage = Stage::new().await;
+    let (stage, _turn) = sharding_stage().await;
     join_all((0..KEYS).map(async |number| stage.create(&format!("counter-{number}")).await)).await;
     // No watch shows another replica's writes in time.
     let proxy = stage.plane.proxy().await;
@@ -91,7 +91,7 @@ async fn a_key_has_one_owner_at_a_time_who_sees_the_writes_of_the_last() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sharded_replicas_wait_for_a_leader_that_is_not() {
-    let stage = Stage::new().await;
+    let (stage, _turn) = sharding_stage().await;
     stage.create("counter").await;
     let mut old = replica(&stage, stage.plane.kubeconfig(), &["--count", "--leader-elect"]);
     owners(&[&old], 1).await;
@@ -111,7 +111,7 @@ async fn sharded_replicas_wait_for_a_leader_that_is_not() {
 #[tokio::test(flavor = "multi_thread")]
 async fn under_load_no_widget_is_left_behind_and_no_pod_is_surplus() {
     const WIDGETS: usize = 30;
-    let stage = Stage::new().await;
+    let (stage, _turn) = sharding_stage().await;
     stage.plane.install_crd::<Widget>().await;
     let (client, proxy) = (&stage.client, stage.plane.proxy().await);
     let start = || replica(&stage, proxy.kubeconfig(), &["--sharded"]);

@@ -4,12 +4,14 @@ use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use serde_json::json;
 use windlass::{Client, Patch};
-use windlass_behaviour::{Stage, object};
+use windlass_behaviour::object;
 use windlass_test::eventually;
+
+use super::support::sharding_stage;
 
 #[tokio::test]
 async fn a_sharded_operator_works_and_clears_away_a_dead_lease_under_its_own_role() {
-    let stage = Stage::new().await;
+    let (stage, _turn) = sharding_stage().await;
     let deployment = stage.plane.deploy(env!("CARGO_BIN_EXE_sharded")).own_flag("--count");
     let operator = deployment.flag("--sharded").start().await.unwrap();
     let home = Client::new(stage.plane.config()).namespaced(operator.namespace());

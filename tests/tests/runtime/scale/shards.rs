@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use serde_json::json;
@@ -12,7 +12,7 @@ use windlass::{CacheConfig, CacheOptions, LeaderElection, ManagerBuilder, Patch,
 use windlass_behaviour::{Stage, object, start};
 use windlass_test::{Requests, eventually};
 
-use super::support::{Seen, builder, divide_evenly, each, status};
+use super::support::{Seen, builder, divide_evenly, each, sharding_stage, status};
 
 const KEYS: usize = 30;
 
@@ -23,11 +23,14 @@ fn following(cache: CacheConfig) -> CacheConfig {
         .kind::<Secret>(CacheOptions::new().follow_shard_of::<ConfigMap>())
 }
 
+fn election(stage: &Stage, lease: Duration) -> LeaderElection {
+    let election = LeaderElection::new().namespace(&stage.namespace).lease_duration(lease);
+    election.renew_deadline(lease - Duration::from_secs(2)).retry_period(Duration::from_secs(1))
+}
+
+/// Its Lease outlasts any wait of a test, so keys move only when they are handed over.
 fn replica(stage: &Stage) -> ManagerBuilder {
-    let election = LeaderElection::new().namespace(&stage.namespace);
-    let election =
-        election.lease_duration(Duration::from_secs(12)).renew_deadline(Duration::from_secs(10));
-    let builder = builder(stage).leader_election(election.retry_period(Duration::from_secs(1)));
+    let builder = builder(stage).leader_election(election(stage, Duration::from_secs(120)));
     builder.cache(following(stage.cache())).sharded(true)
 }
 
@@ -54,7 +57,7 @@ async fn expect_each(seen: &Seen, maps: &[ConfigMap], suffix: &str) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_replica_stores_its_own_objects_and_reads_all() {
-    let (stage, seen) = (Stage::new().await, Seen::default());
+    let ((stage, _turn), seen) = (sharding_stage().await, Seen::default());
     let (maps, proxy) = (create_maps(&stage).await, stage.plane.proxy().await);
     join_all(maps.iter().map(|map| create_secret(&stage, map.name(), map))).await;
     let namespace = stage.client.get::<Namespace>(&stage.namespace).await.unwrap().unwrap();
@@ -121,25 +124,25 @@ fn witness(seen: &Seen, turns: &Arc<Semaphore>) -> Controller {
 
 #[tokio::test]
 async fn a_deletion_outlives_the_replica_that_had_it_queued() {
-    let (stage, seen) = (Stage::new().await, Seen::default());
+    let ((stage, _turn), seen) = (sharding_stage().await, Seen::default());
     let [doomed, heir] = [0, 1].map(|turns| {
-        let manager = replica(&stage).build().unwrap();
+        let brief = election(&stage, Duration::from_secs(12));
+        let manager = replica(&stage).leader_election(brief).build().unwrap();
         manager.add(witness(&seen, &Arc::new(Semaphore::new(turns)))).unwrap();
         manager
     });
     let (running, _inheriting) = (start(&doomed), start(&heir));
     settle(&[&doomed, &heir]).await;
     let maps = create_maps(&stage).await;
-    for map in &maps {
-        stage.client.delete(map).await.unwrap();
-    }
+    try_join_all(maps.iter().map(|map| stage.client.delete(map))).await.unwrap();
     running.abort();
     expect_each(&seen, &maps, " is gone").await;
 }
 
 #[tokio::test]
 async fn a_deletion_is_finished_before_its_key_goes_to_a_replica_that_never_saw_it() {
-    let (stage, seen, turns) = (Stage::new().await, Seen::default(), Arc::new(Semaphore::new(0)));
+    let ((stage, _turn), seen, turns) =
+        (sharding_stage().await, Seen::default(), Arc::new(Semaphore::new(0)));
     let [old, new] = [(); 2].map(|()| replica(&stage).build().unwrap());
     old.add(witness(&seen, &turns)).unwrap();
     let _running = start(&old);
@@ -147,9 +150,7 @@ async fn a_deletion_is_finished_before_its_key_goes_to_a_replica_that_never_saw_
     let maps = create_maps(&stage).await;
     let stored = async || status(&old).await["caches"][0]["objects"].clone();
     eventually(stored).is(KEYS).await;
-    for map in &maps {
-        stage.client.delete(map).await.unwrap();
-    }
+    try_join_all(maps.iter().map(|map| stage.client.delete(map))).await.unwrap();
     eventually(stored).is(0).await;
 
     let _joining = start(&new);
@@ -162,7 +163,7 @@ async fn a_deletion_is_finished_before_its_key_goes_to_a_replica_that_never_saw_
 
 #[tokio::test]
 async fn every_source_triggers_on_the_replica_that_has_the_key() {
-    let (stage, seen) = (Stage::new().await, Seen::default());
+    let ((stage, _turn), seen) = (sharding_stage().await, Seen::default());
     let maps = create_maps(&stage).await;
     let key = |name: &str| Key::new(&stage.namespace, name);
     let managers = [(); 2].map(|()| {
@@ -226,7 +227,7 @@ fn a_declaration_that_needs_the_whole_kind_is_refused() {
 
 #[tokio::test]
 async fn a_replica_whose_controller_cannot_start_takes_no_keys() {
-    let (stage, seen) = (Stage::new().await, Seen::default());
+    let ((stage, _turn), seen) = (sharding_stage().await, Seen::default());
     let (old, proxy) = (replica(&stage).build().unwrap(), stage.plane.proxy().await);
     old.add(Controller::for_kind::<ConfigMap>().reconciler(seen.names())).unwrap();
     let _running = start(&old);
@@ -246,7 +247,7 @@ async fn a_replica_whose_controller_cannot_start_takes_no_keys() {
 
 #[tokio::test]
 async fn a_deletion_that_fails_at_first_is_finished_before_its_key_moves() {
-    let (stage, seen) = (Stage::new().await, Seen::default());
+    let ((stage, _turn), seen) = (sharding_stage().await, Seen::default());
     let [old, new] = [(); 2].map(|()| replica(&stage).build().unwrap());
     let (cured, succeeding) = (Arc::new(Semaphore::new(0)), seen.clone());
     let gate = cured.clone();
@@ -277,7 +278,7 @@ async fn a_deletion_that_fails_at_first_is_finished_before_its_key_moves() {
 
 #[tokio::test]
 async fn a_deletion_that_a_lagging_heir_had_not_seen_reaches_it() {
-    let (stage, seen) = (Stage::new().await, Seen::default());
+    let ((stage, _turn), seen) = (sharding_stage().await, Seen::default());
     let (maps, proxy) = (create_maps(&stage).await, stage.plane.proxy().await);
     let [leaving, heir] = [stage.plane.config(), proxy.config()]
         .map(|config| replica(&stage).config(config).build().unwrap());

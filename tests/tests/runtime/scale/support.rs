@@ -5,10 +5,19 @@ use std::sync::{Arc, Mutex};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use windlass::prelude::*;
 use windlass::{Kind, ManagerBuilder};
 use windlass_behaviour::{ANY_PORT, Stage, get, object};
 use windlass_test::eventually;
+
+/// A stage for sharded replicas, and a turn to hold meanwhile. They keep the server busy, and on a
+/// slow machine too many at once would cost each other their Leases.
+pub(crate) async fn sharding_stage() -> (Stage, SemaphorePermit<'static>) {
+    static TURNS: Semaphore = Semaphore::const_new(3);
+    let turn = TURNS.acquire().await.unwrap();
+    (Stage::new().await, turn)
+}
 
 /// A manager with a status page.
 pub(crate) fn builder(stage: &Stage) -> ManagerBuilder {
