@@ -104,7 +104,7 @@ async fn logs_are_flat_json_that_names_the_reconcile() {
     }
 
     let mut command = replica(REPLICA, &stage, "a", stage.plane.kubeconfig());
-    let text = Process::spawn(command.arg("--log-format=text")).logs("started").await;
+    let text = Process::spawn(command.arg("--log-format=text")).logs("INFO started").await;
     assert!(text.ends_with("INFO started"), "{text:?}");
 }
 
