@@ -37,11 +37,19 @@ impl Budget {
     }
 
     /// Notes that `record` was decoded to `size` bytes, and calls `keep` if that is worth keeping.
-    pub(crate) fn offer(&self, record: &Arc<Record>, size: usize, keep: impl FnOnce() -> bool) {
+    /// Another read may be `expected`, which counts as much as an earlier one.
+    pub(crate) fn offer(
+        &self,
+        record: &Arc<Record>,
+        size: usize,
+        expected: bool,
+        keep: impl FnOnce() -> bool,
+    ) {
         let mut ring = self.ring.lock();
         ring.clock = ring.clock.wrapping_add(size.div_ceil(1024) as u32).max(1);
         let before = record.decoded_at.swap(ring.clock, Relaxed);
-        let proven = before != 0 && ring.clock.wrapping_sub(before) as usize <= self.limit / 1024;
+        let lately = before != 0 && ring.clock.wrapping_sub(before) as usize <= self.limit / 1024;
+        let proven = expected || lately;
         if !proven {
             ring.drop_one_gone();
         }

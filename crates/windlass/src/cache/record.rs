@@ -36,6 +36,14 @@ pub(crate) struct Record {
     undecodable: AtomicBool,
 }
 
+/// Whether a decoded object will be read again.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Unknown,
+    Likely,
+    Certain,
+}
+
 impl Record {
     pub(super) fn new(header: &Header<'_>, ties: Arc<Ties>, body: Body, codec: Arc<Codec>) -> Self {
         Self {
@@ -76,7 +84,7 @@ impl Record {
             return Ok(object);
         }
         let object = Arc::new(self.decode::<K>().inspect_err(|error| self.report(error))?);
-        self.retain(object.clone(), keep);
+        self.retain(object.clone(), if keep { Need::Certain } else { Need::Unknown });
         Ok(object)
     }
 
@@ -135,8 +143,16 @@ impl Record {
         drop(decoded); // Outside the lock: freeing an object takes as long as decoding it.
     }
 
-    fn retain(self: &Arc<Self>, object: Arc<dyn Any + Send + Sync>, keep: bool) {
-        let Some(home) = &self.codec.home else { return };
+    /// Takes over what was decoded from `reply`, if that is the same state. A write triggers its
+    /// own reconciler, which is about to read the object again.
+    pub(super) fn succeed(self: &Arc<Self>, reply: &Self) {
+        if (reply.uid, reply.version) == (self.uid, self.version) && reply.codec.home.is_none() {
+            let decoded = std::mem::take(&mut *reply.decoded.lock());
+            decoded.into_iter().for_each(|object| self.retain(object, Need::Likely));
+        }
+    }
+
+    fn retain(self: &Arc<Self>, object: Arc<dyn Any + Send + Sync>, need: Need) {
         let size = size_of_val(&*object) + self.codec.decoded_size(self.body.length());
         let store = || {
             let mut decoded = self.decoded.lock();
@@ -144,8 +160,11 @@ impl Record {
             decoded.extend(is_new.then_some(object));
             is_new
         };
-        match &home.retention {
-            Retention::Within(budget) if !keep => budget.offer(self, size, store),
+        // A record with no home lives only until its caller is done, or the watch reports it.
+        match self.codec.home.as_ref().map(|home| &home.retention) {
+            Some(Retention::Within(budget)) if need != Need::Certain => {
+                budget.offer(self, size, need == Need::Likely, store);
+            }
             _ => _ = store(),
         }
     }

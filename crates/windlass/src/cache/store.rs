@@ -95,6 +95,10 @@ impl Store {
         if deleted && !self.narrowed {
             self.tombstones.remove(&record.uid);
         }
+        let ahead = self.masks.get(&record.key).and_then(|mask| mask.ahead.as_ref());
+        if let Some(reply) = ahead.and_then(|ahead| ahead.record.as_ref()) {
+            record.succeed(reply);
+        }
         let old = self.set_watched(&record.key, (!deleted).then(|| record.clone()));
         if deleted {
             deltas.push(Delta { old: Some(record), new: None, origin: Origin::Watch });

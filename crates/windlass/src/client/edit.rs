@@ -115,8 +115,16 @@ impl Client {
         let key = self.key_of(&route, object)?;
         let guard =
             Guard { generation: object.meta().generation, ..Guard::same_object(object.meta()) };
-        let change = |object: &mut K| change(object.status_field().get_or_insert_default());
-        self.edit_part(&route, &key, Part::Status, guard, change).await?.1.read()
+        let mut change = |record: &Arc<Record>| {
+            let before = record.read::<K>()?;
+            let mut status = before.status_field().cloned().unwrap_or_default();
+            change(&mut status);
+            Ok((
+                to_json(&OnlyStatus { status: before.status_field() })?,
+                to_json(&OnlyStatus { status: Some(&status) })?,
+            ))
+        };
+        self.edit_record(&route, &key, Part::Status, guard, &mut change).await?.1.read()
     }
 
     async fn update_part<K: Object>(&self, object: &K, part: Part) -> Result<Arc<K>> {
@@ -270,6 +278,11 @@ impl Client {
         }
         Ok(result)
     }
+}
+
+#[derive(Serialize)]
+struct OnlyStatus<'a, S> {
+    status: Option<&'a S>,
 }
 
 #[derive(Deserialize, Serialize)]

@@ -286,7 +286,8 @@ impl fmt::Debug for Client {
 }
 
 fn to_json(value: &impl serde::Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(value).map_err(unserializable)
+    let mut json = Vec::with_capacity(1000);
+    serde_json::to_writer(&mut json, value).map(|()| json).map_err(unserializable)
 }
 
 fn unserializable(cause: serde_json::Error) -> Error {

@@ -5,6 +5,7 @@ use k8s_openapi::api::{
 };
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions;
 use kube::core::object::HasStatus;
+use serde::Serialize;
 
 use super::Object;
 
@@ -18,10 +19,10 @@ use super::Object;
 )]
 pub trait WithStatus<Origin>: Object {
     /// The type of the `status` field.
-    type Status: Default;
+    type Status: Clone + Default + Serialize;
 
     /// The `status` field.
-    fn status_field(&mut self) -> &mut Option<Self::Status>;
+    fn status_field(&self) -> Option<&Self::Status>;
 }
 
 #[derive(Debug)]
@@ -30,11 +31,11 @@ pub enum Derived {}
 #[derive(Debug)]
 pub enum BuiltIn {}
 
-impl<K: Object + HasStatus<Status: Default>> WithStatus<Derived> for K {
+impl<K: Object + HasStatus<Status: Clone + Default + Serialize>> WithStatus<Derived> for K {
     type Status = K::Status;
 
-    fn status_field(&mut self) -> &mut Option<Self::Status> {
-        self.status_mut()
+    fn status_field(&self) -> Option<&Self::Status> {
+        self.status()
     }
 }
 
@@ -43,8 +44,8 @@ macro_rules! built_in {
         impl WithStatus<BuiltIn> for $group::$version::$kind {
             type Status = $group::$version::$status;
 
-            fn status_field(&mut self) -> &mut Option<Self::Status> {
-                &mut self.status
+            fn status_field(&self) -> Option<&Self::Status> {
+                self.status.as_ref()
             }
         }
     )+)+};

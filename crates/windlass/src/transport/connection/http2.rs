@@ -37,7 +37,7 @@ const PING_TIMEOUT: Duration = Duration::from_secs(7);
 const PATIENCE: Duration = Duration::from_secs(1);
 /// While traffic is dense, a reply may lie unread for this part of the time that the last one took.
 const REPLY_SLACK_DIVISOR: u32 = 3;
-const LONGEST_REPLY_SLACK: Duration = Duration::from_millis(5);
+const LONGEST_REPLY_SLACK: Duration = Duration::from_millis(8);
 /// And an event for this long.
 const EVENT_SLACK: Duration = Duration::from_millis(10);
 

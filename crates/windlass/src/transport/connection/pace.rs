@@ -49,6 +49,10 @@ impl Pace {
         Self { slack, run: (now, now), dense: false, span_start: now, span_bytes: 0, flood: false }
     }
 
+    pub(super) fn is_dense(&self) -> bool {
+        self.dense
+    }
+
     /// Notes a read, and gives the time until the next, or `None` to be woken by whatever arrives.
     pub(super) fn after_read(&mut self, bytes: usize, now: Instant) -> Option<Duration> {
         self.span_bytes += bytes;

@@ -15,6 +15,8 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::pace::{Pace, Slack};
 
+const MAX_OUTBOX: usize = 32 << 10;
+
 pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
@@ -43,9 +45,18 @@ pub(super) struct Socket {
     mode: Mode,
     heard: Heard,
     pace: Pace,
+    outbox: Outbox,
     /// Who last had to wait. A change of mode drops what they wait on.
     reader: Option<Waker>,
     writer: Option<Waker>,
+}
+
+/// A batch of replies leads to a batch of requests. They leave in one write, once the tasks that
+/// make them have had their turn: each write would wake the server, and cost a system call.
+#[derive(Default)]
+struct Outbox {
+    bytes: Vec<u8>,
+    grew: bool,
 }
 
 enum Mode {
@@ -60,7 +71,14 @@ enum Mode {
 impl Socket {
     pub(super) fn new(stream: TcpStream, heard: Heard, slack: Slack) -> Self {
         let pace = Pace::new(slack, Instant::now());
-        Self { mode: Mode::Woken(stream), heard, pace, reader: None, writer: None }
+        Self {
+            mode: Mode::Woken(stream),
+            heard,
+            pace,
+            outbox: Outbox::default(),
+            reader: None,
+            writer: None,
+        }
     }
 
     /// Notes a read, and sets when the next one is. If the buffer was `filled`, that is at once.
@@ -102,6 +120,27 @@ impl Socket {
         }
     }
 
+    fn send(&mut self, cx: &mut Context<'_>, data: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        if let Mode::Ticking(stream, _) = &mut self.mode
+            && let Some(written) = unless_blocked(stream.write_vectored(data))?
+        {
+            return Poll::Ready(Ok(written));
+        }
+        let written = self.woken()?.poll_write_vectored(cx, data);
+        self.writer = written.is_pending().then(|| cx.waker().clone());
+        written
+    }
+
+    fn send_outbox(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.outbox.bytes.is_empty() {
+            let bytes = std::mem::take(&mut self.outbox.bytes);
+            let sent = self.send(cx, &[IoSlice::new(&bytes)]);
+            self.outbox.bytes = bytes;
+            self.outbox.bytes.drain(..ready!(sent)?);
+        }
+        Poll::Ready(Ok(()))
+    }
+
     fn receive(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         while let Mode::Ticking(stream, tick) = &mut self.mode {
             ready!(tick.as_mut().poll(cx));
@@ -124,6 +163,12 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        // Only HTTP/2 has an outbox, and it reads whenever it is polled.
+        if std::mem::take(&mut self.outbox.grew) {
+            cx.waker().wake_by_ref();
+        } else {
+            _ = self.send_outbox(cx)?;
+        }
         let read = self.receive(cx, buffer);
         self.reader = read.is_pending().then(|| cx.waker().clone());
         read
@@ -144,14 +189,15 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         data: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if let Mode::Ticking(stream, _) = &mut self.mode
-            && let Some(written) = unless_blocked(stream.write_vectored(data))?
-        {
-            return Poll::Ready(Ok(written));
+        let length = data.iter().map(|part| part.len()).sum();
+        if self.pace.is_dense() && self.outbox.bytes.len() + length <= MAX_OUTBOX {
+            data.iter().for_each(|part| self.outbox.bytes.extend_from_slice(part));
+            self.outbox.grew = true;
+            cx.waker().wake_by_ref();
+            return Poll::Ready(Ok(length));
         }
-        let written = self.woken()?.poll_write_vectored(cx, data);
-        self.writer = written.is_pending().then(|| cx.waker().clone());
-        written
+        ready!(self.send_outbox(cx))?;
+        self.send(cx, data)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -163,6 +209,7 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.send_outbox(cx))?;
         self.woken()?.poll_shutdown(cx)
     }
 }
