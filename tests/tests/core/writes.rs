@@ -7,7 +7,9 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Pod, PodSpec, ServiceAcco
 use k8s_openapi::api::policy::v1::Eviction;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
-use windlass::{CacheOptions, FieldValidation, Ignore, Metadata, Object, Patch, Query};
+use windlass::{
+    Action, CacheOptions, Controller, FieldValidation, Ignore, Metadata, Object, Patch, Query,
+};
 use windlass_test::{Requests, eventually};
 
 use crate::rig::*;
@@ -191,8 +193,17 @@ async fn subresources_work_and_their_parent_is_read_as_they_left_it() {
 
 #[tokio::test]
 async fn an_apply_is_sent_again_only_once_the_intent_or_the_object_has_changed() {
-    let rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
-    let client = rig.client.force();
+    let mut rig = rig_caching::<ConfigMap>(CacheOptions::new()).await;
+    let (report, mut clients) = calls();
+    rig.run(Controller::for_kind::<Thing>().reconcile(move |_, cx| {
+        report(cx.client().force());
+        async { Ok(Action::done()) }
+    }));
+    rig.other.create(&thing("a", 1)).await.unwrap();
+    let client = clients.next().await.namespaced(&rig.namespace);
+    rig.watching().await;
+    rig.requests();
+
     for colour in ["red", "red", "blue", "blue", "red"] {
         assert_eq!(self::colour(&client.apply(&map("a", colour)).await.unwrap()), colour);
     }
@@ -202,10 +213,10 @@ async fn an_apply_is_sent_again_only_once_the_intent_or_the_object_has_changed()
     let seen = |map: Option<&ConfigMap>| map.is_some_and(|map| map.data == drifted.data);
     client.wait_for("a", std::time::Duration::from_secs(60), seen).await.unwrap();
     assert_eq!(colour(&client.apply(&map("a", "red")).await.unwrap()), "red");
-    for client in [client.live(), client.field_manager("another")] {
+    for client in [client.live(), rig.client.clone(), client.field_manager("another")] {
         client.apply(&map("a", "red")).await.unwrap();
     }
-    assert_eq!(rig.requests(), ["patch configmaps a"; 3]);
+    assert_eq!(rig.requests(), ["patch configmaps a"; 4]);
 }
 
 #[tokio::test]

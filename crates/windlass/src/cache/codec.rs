@@ -61,7 +61,7 @@ pub(crate) struct Codec {
     pub(super) encoding: Encoding,
     pub(super) form: Form,
     pub(super) transformed: bool,
-    /// `None` for records that are not bound for the cache.
+    /// `None` for a live read, and for a write's reply even while it is overlaid on the store.
     pub(super) home: Option<Home>,
 }
 

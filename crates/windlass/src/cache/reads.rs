@@ -65,6 +65,13 @@ impl Informer {
         state.answers(form, Read::One(key)).then(|| answer(state.store.table().get(key)))
     }
 
+    /// The object as the server sent it, if a watch that is up vouches for it.
+    pub(crate) fn peek_current(&self, form: Form, key: (&str, &str)) -> Option<Arc<Record>> {
+        let watching = self.partition(key.0)?.state.read().watching;
+        let record = self.peek(form, key, |record| record.cloned())??;
+        (watching && !record.codec.transformed).then_some(record)
+    }
+
     pub(crate) async fn get(&self, form: Form, key: (&str, &str)) -> Result<Option<Arc<Record>>> {
         // A namespace may have left since the caller found it covered.
         let partition = self.partition(key.0);

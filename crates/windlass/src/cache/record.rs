@@ -146,7 +146,8 @@ impl Record {
     /// Takes over what was decoded from `reply`, if that is the same state. A write triggers its
     /// own reconciler, which is about to read the object again.
     pub(super) fn succeed(self: &Arc<Self>, reply: &Self) {
-        if (reply.uid, reply.version) == (self.uid, self.version) && reply.codec.home.is_none() {
+        let same = (reply.uid, reply.version) == (self.uid, self.version);
+        if same && reply.codec.home.is_none() && self.serves(reply.codec.form) {
             let decoded = std::mem::take(&mut *reply.decoded.lock());
             decoded.into_iter().for_each(|object| self.retain(object, Need::Likely));
         }

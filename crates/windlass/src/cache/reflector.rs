@@ -53,6 +53,7 @@ async fn tidy(informer: &Informer, partition: &Partition) {
     loop {
         sleep(TIDY_EVERY).await;
         informer.tidy_scans();
+        partition.state.read().store.replies().for_each(|reply| reply.forget_decoded());
         if !partition.state.read().watching {
             continue;
         }

@@ -111,7 +111,7 @@ impl Informer {
         drop(earlier); // Outside the lock: it may hold the last copy of many objects.
     }
 
-    /// Frees what was kept for scans, if they have ended.
+    /// Frees the list that was kept, and the objects too if the scans have ended.
     pub(super) fn tidy_scans(&self) {
         self.set_last_scan(None);
         if self.scans.as_ref().is_some_and(Scans::have_ended) {

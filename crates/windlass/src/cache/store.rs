@@ -88,6 +88,11 @@ impl Store {
         unmasked.chain(self.masks.values().filter_map(|mask| mask.watched.as_ref()))
     }
 
+    /// The states that we know of and the watch has yet to reach.
+    pub(super) fn replies(&self) -> impl Iterator<Item = &Arc<Record>> {
+        self.masks.values().filter_map(|mask| mask.ahead.as_ref()?.record.as_ref())
+    }
+
     /// Takes in a watch event.
     pub(super) fn observe(&mut self, record: Arc<Record>, deleted: bool) -> Deltas {
         let mut deltas = Deltas::new();

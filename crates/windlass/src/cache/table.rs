@@ -79,7 +79,7 @@ impl Table {
         self.bytes
     }
 
-    /// Grows whenever a record comes, goes or is replaced.
+    /// Grows at least whenever a record comes, goes or is replaced.
     pub(crate) fn changes(&self) -> u64 {
         self.changes
     }

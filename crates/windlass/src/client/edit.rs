@@ -235,13 +235,15 @@ impl Client {
             }
             exact => exact?,
         };
+        let mut source = whole.clone();
         let patch = match exact {
             Some(stored) => part.patch(&seen.key, [&stored, before, after])?,
             // Whether there is a change can be told without asking the server.
             None if part.patch(&seen.key, [before, before, after])?.is_none() => None,
             None => match self.get_live(route, Form::Json, &seen.key).await? {
                 live if live.version == seen.version => {
-                    let stored = live.exact_text()?.unwrap_or_default();
+                    source = live;
+                    let stored = source.exact_text()?.unwrap_or_default();
                     part.patch(&seen.key, [&stored, before, after])?
                 }
                 _ => return Err(modified(route, &seen.key)),
@@ -255,7 +257,7 @@ impl Client {
         };
         let metadata = fields.entry("metadata").or_insert(Value::Null);
         metadata["resourceVersion"] =
-            whole.decode::<Head<Versioned>>()?.metadata.resource_version.into();
+            source.decode::<Head<Versioned>>()?.metadata.resource_version.into();
 
         let body = to_json(&patch)?;
         let futile = &self.settings.futile_patches;

@@ -27,6 +27,11 @@ impl FutilePatches {
 
     pub(super) fn remember(&self, route: &Route, state: &Record, patch: u64) {
         let mut entries = self.0.lock();
+        if entries.len() == entries.capacity() {
+            entries.retain(|_, sent| sent.elapsed() < TRUSTED_FOR);
+            let room = entries.len();
+            entries.reserve(room);
+        }
         if entries.len() >= MAX_PATCHES {
             entries.clear();
         }

@@ -2,6 +2,7 @@
 //!
 //! Each public method is a thin generic layer over functions that work on records and bytes.
 
+mod body;
 mod delete;
 mod edit;
 mod finalizer;
@@ -23,13 +24,13 @@ use std::time::Duration;
 
 use smol_str::SmolStr;
 
+pub(crate) use body::apply_body;
 pub use delete::{DeleteOptions, Propagation};
 pub use ignore::Ignore;
 pub(crate) use journal::{Journal, OwnWrite};
 pub use patch::Patch;
 pub use subresource::Subresource;
 pub use upsert::Upserted;
-pub(crate) use write::apply_body;
 
 use self::futile::FutilePatches;
 use crate::cache::Route;
@@ -82,7 +83,7 @@ struct Settings {
 type Fence = Arc<dyn Fn() -> Result<()> + Send + Sync>;
 
 /// What the server does about unknown or repeated fields in a write.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum FieldValidation {
     /// It drops them.

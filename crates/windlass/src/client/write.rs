@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use http::Method;
-use serde_json::Value;
 
+use super::body::{apply_body, whole_body};
 use super::patch::APPLY;
 use super::send::Write;
-use super::{Client, Patch, Settings, to_json, unserializable};
+use super::{Client, Patch, Settings};
 use crate::cache::{Intent, Lands, Record, Route, Ties, Version};
 use crate::digest::digest;
 use crate::error::invalid;
-use crate::merge::without_nulls;
-use crate::{AsKey, AsObject, Key, Kind, Object, Result};
+use crate::{AsKey, AsObject, Key, Object, Result};
 
 /// The server's own rule: names stay within 63 characters and spell no words.
 const LONGEST_PREFIX: usize = 58;
@@ -93,7 +92,8 @@ impl Client {
     /// client is [forced](Self::force). A field that was also set by a create, `update` or patch
     /// belongs to that write too, and so stays when it is left out.
     ///
-    /// Nothing is sent if the cache shows the object as the same apply left it, within the last hour.
+    /// In a reconcile, nothing is sent if the cache shows the object as the same apply left it
+    /// within the last hour. A [live](Self::live) client always sends.
     pub async fn apply<K: Object>(&self, intent: &impl AsObject<K>) -> Result<Arc<K>> {
         self.apply_to(intent.as_object(), None).await
     }
@@ -118,13 +118,14 @@ impl Client {
         body: Vec<u8>,
         conditional: bool,
     ) -> Result<Arc<Record>> {
-        let Settings { futile_patches, field_manager, live, dry_run, .. } = &*self.settings;
-        let Some(informer) = route.cached_by().filter(|_| !(*live || *dry_run || conditional))
-        else {
+        let Settings { futile_patches, field_manager, field_validation, live, dry_run, .. } =
+            &*self.settings;
+        let may_skip = self.journal.is_some() && !(*live || *dry_run || conditional);
+        let Some(informer) = route.cached_by().filter(|_| may_skip) else {
             return self.send_apply(route, key, subresource, body).await;
         };
-        let patch = digest(&(field_manager, subresource, &body));
-        let cached = informer.peek(route.form, key.as_key(), |record| record.cloned()).flatten();
+        let patch = digest(&(field_manager, field_validation, subresource, &body));
+        let cached = informer.peek_current(route.form, key.as_key());
         if let Some(applied) = cached.filter(|state| futile_patches.holds(route, state, patch)) {
             return Ok(applied);
         }
@@ -162,38 +163,4 @@ fn generate_name(prefix: &str) -> String {
     let letter = || fastrand::choice(SUFFIX_LETTERS.as_bytes()).map(|letter| *letter as char);
     let prefix = &prefix[..prefix.floor_char_boundary(LONGEST_PREFIX)];
     prefix.chars().chain(std::iter::from_fn(letter).take(5)).collect()
-}
-
-fn whole_body<K: Object>(route: &Route, object: &K) -> Result<Vec<u8>> {
-    if K::metadata_api() {
-        return Err(invalid("metadata alone cannot be created or replaced; patch or edit it"));
-    }
-    let body = to_json(object)?;
-    if body.starts_with(br#"{"apiVersion":"#) {
-        return Ok(body);
-    }
-    to_json(&typed(&route.endpoint.kind, serde_json::from_slice(&body).map_err(unserializable)?))
-}
-
-/// Leaves out what is not set, and what would make a repeated apply change the object.
-pub(crate) fn apply_body<K: Object>(route: &Route, intent: &K) -> Result<Vec<u8>> {
-    let mut intent = without_nulls(&serde_json::to_value(intent).map_err(unserializable)?);
-    if let Some(metadata) = intent.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.retain(|name, value| match value {
-            _ if name == "managedFields" => false,
-            Value::Array(items) => !items.is_empty(),
-            Value::Object(entries) => !entries.is_empty(),
-            _ => true,
-        });
-    }
-    to_json(&typed(&route.endpoint.kind, intent))
-}
-
-/// Slim, dynamic and metadata views may not write their `apiVersion` and `kind` themselves.
-fn typed(kind: &Kind, mut object: Value) -> Value {
-    if let Some(fields) = object.as_object_mut() {
-        fields.insert("apiVersion".into(), kind.api_version().into());
-        fields.insert("kind".into(), kind.name().into());
-    }
-    object
 }

@@ -29,8 +29,10 @@ pub struct Children<'a, O> {
     cx: &'a Context,
     owner: &'a O,
     wanted: Mutex<BTreeSet<ChildId>>,
-    /// More than are `wanted` if an apply ended before it knew which child it was for.
-    applies: AtomicUsize,
+    /// The applies that have not found out which child they are for.
+    unidentified: AtomicUsize,
+    /// Kinds whose children cannot be identified, since the server does not know them.
+    unserved: Mutex<Vec<Kind>>,
 }
 
 impl Context {
@@ -51,12 +53,8 @@ impl Context {
     /// }
     /// ```
     pub fn children<'a, O: Object>(&'a self, owner: &'a impl AsObject<O>) -> Children<'a, O> {
-        Children {
-            cx: self,
-            owner: owner.as_object(),
-            wanted: Mutex::default(),
-            applies: AtomicUsize::new(0),
-        }
+        let (wanted, unidentified, unserved) = Default::default();
+        Children { cx: self, owner: owner.as_object(), wanted, unidentified, unserved }
     }
 }
 
@@ -69,10 +67,15 @@ impl<O: Object> Children<'_, O> {
     /// aside, has changed since the last apply. An object of this name that the owner did not make
     /// is an error, and is not touched.
     pub async fn apply<K: Object>(&self, mut child: K) -> Result<Arc<K>> {
-        self.applies.fetch_add(1, Relaxed);
+        self.unidentified.fetch_add(1, Relaxed);
         let (client, controller) = (self.cx.client(), &self.cx.controller);
         let owner = self.identify_owner()?;
-        let route = client.route_of::<K, K>(&child).await?;
+        let route = client.route_of::<K, K>(&child).await.inspect_err(|error| {
+            if let (ErrorKind::UnknownKind, Some(kind)) = (error.kind(), Kind::of_object(&child)) {
+                self.unserved.lock().push(kind);
+                self.unidentified.fetch_sub(1, Relaxed);
+            }
+        })?;
         let kind = &route.endpoint.kind;
         if !controller.ledger.owned.iter().any(|owned| owned.same_objects(kind)) {
             let name = kind.name();
@@ -83,6 +86,7 @@ impl<O: Object> Children<'_, O> {
         child.set_controller::<O>(self.owner)?;
         child.set_label(DECLARED_BY, &controller.name);
         let id = (kind.clone(), client.key_of(&route, &child)?);
+        self.unidentified.fetch_sub(1, Relaxed);
         if !self.wanted.lock().insert(id.clone()) {
             return Err(invalid(format!("{kind} {} is declared twice", id.1)));
         }
@@ -107,12 +111,13 @@ impl<O: Object> Children<'_, O> {
     /// apply failed; if it failed before the child was identified, this fails and deletes nothing.
     pub async fn prune(self) -> Result<()> {
         let (controller, owner) = (&self.cx.controller, self.identify_owner()?);
-        let wanted = self.wanted.into_inner();
-        if self.applies.into_inner() > wanted.len() {
+        let (wanted, unserved) = (self.wanted.into_inner(), self.unserved.into_inner());
+        if self.unidentified.into_inner() > 0 {
             return Err(invalid("nothing is pruned, since a child could not be declared"));
         }
         let query = Query::owned_by::<O>(self.owner).label(DECLARED_BY, &controller.name);
-        for kind in &controller.ledger.owned {
+        let is_served = |kind: &&Kind| !unserved.iter().any(|other| other.same_objects(kind));
+        for kind in controller.ledger.owned.iter().filter(is_served) {
             let mut client = self.cx.client().dynamic(kind.clone());
             // An optional kind that is not served has no objects.
             let route = client.route::<Metadata<DynamicObject>>().await.ignore_unknown_kind()?;

@@ -1,12 +1,10 @@
 //! Running a controller: its sources, its queue and its workers.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
-use serde::Serialize;
 use smol_str::SmolStr;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -14,22 +12,19 @@ use tokio_util::sync::CancellationToken;
 use super::context::Surroundings;
 use super::gate::Gate;
 use super::ledger::Ledger;
-use super::meters::Meters;
 use super::plug::{Plug, Prepared, Taps};
-use super::queue::{Load, Policy, Queue, QueueReport};
+use super::probe::{ControllerProbe, Probe, warn_of_stuck};
+use super::queue::{Policy, Queue};
 use super::reconciler::AnyReconciler;
 use super::single_run::SingleRun;
 use super::worker::Worker;
 use super::{RateLimit, Request, Share, Source};
 use crate::cache::{Informer, InformerHandle, View};
 use crate::clusters::Clusters;
-use crate::{Client, Cluster, Metrics, Permission, Recorder, Result};
+use crate::{Client, Cluster, Permission, Recorder, Result};
 
-const STUCK_AFTER: Duration = Duration::from_secs(60);
 /// Keeps a watch that comes and goes from undoing the backoff.
 const BETWEEN_EARLY_RETRIES: Duration = Duration::from_secs(10);
-
-type ReportQueue = dyn Fn(&str) -> QueueReport + Send + Sync;
 
 /// What a controller is, apart from the type of its requests.
 pub(crate) struct Settings {
@@ -72,36 +67,6 @@ pub(crate) struct BoundController {
     run: Box<dyn FnOnce(CancellationToken) -> BoxFuture<'static, ()> + Send>,
 }
 
-/// Looks at a controller from outside. It does not keep its kinds cached.
-#[derive(Clone)]
-pub(crate) struct ControllerProbe(Arc<Probe>);
-
-struct Probe {
-    name: String,
-    cluster: Option<SmolStr>,
-    metrics: Metrics,
-    watches: Vec<String>,
-    workers: usize,
-    started: AtomicBool,
-    /// True once its metrics are gone. A scrape holds the lock, so that it cannot bring them back.
-    retired: Mutex<bool>,
-    meters: Arc<Meters>,
-    queue: Box<ReportQueue>,
-    load: Box<dyn Fn() -> Load + Send + Sync>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct ControllerReport {
-    pub(crate) name: String,
-    pub(crate) watches: Vec<String>,
-    pub(crate) workers: usize,
-    /// False on a standby, and while a watched kind has not synced.
-    pub(crate) started: bool,
-    pub(crate) reconciles: u64,
-    pub(crate) errors: u64,
-    pub(crate) queue: QueueReport,
-}
-
 impl<R: Request> Blueprint<R> {
     pub(super) fn bind(
         self,
@@ -109,27 +74,9 @@ impl<R: Request> Blueprint<R> {
         cluster: &Cluster,
         client: Client,
     ) -> Result<BoundController> {
-        let name = &settings.name;
         let queue = Queue::new(self.policy);
-        let (reported, measured) = (queue.clone(), queue.clone());
-        let probe = Arc::new(Probe {
-            name: name.clone(),
-            cluster: settings.placement.cluster.clone(),
-            metrics: cluster.metrics().clone(),
-            watches: self.sources.iter().map(|source| source.description.clone()).collect(),
-            workers: settings.workers,
-            started: AtomicBool::new(false),
-            retired: Mutex::new(false),
-            meters: Arc::new(Meters::new(cluster.metrics(), name, settings.workers)),
-            queue: Box::new(move |filter| reported.report(filter)),
-            load: Box::new(move || measured.load()),
-        });
-        let weak = Arc::downgrade(&probe);
-        cluster.metrics().before_scrape(move || {
-            let Some(probe) = weak.upgrade() else { return false };
-            let retired = probe.retired.lock();
-            (!*retired).then(|| probe.meters.refresh(&(probe.load)())).is_some()
-        });
+        let watches = self.sources.iter().map(|source| source.description.clone()).collect();
+        let probe = Probe::new(&settings, watches, &queue, cluster.metrics());
 
         let watch = |view: &View| cluster.cache().watch(view);
         let sources = self.sources.into_iter().map(|source| source.prepare(cluster.cache()));
@@ -159,53 +106,6 @@ impl BoundController {
     /// future aborts them.
     pub(crate) fn run(self, stop: CancellationToken) -> BoxFuture<'static, ()> {
         (self.run)(stop)
-    }
-}
-
-impl ControllerProbe {
-    pub(crate) fn name(&self) -> &str {
-        &self.0.name
-    }
-
-    pub(crate) fn cluster(&self) -> Option<&str> {
-        self.0.cluster.as_deref()
-    }
-
-    /// The name, with the cluster if that is a further one.
-    pub(crate) fn title(&self) -> String {
-        match self.cluster() {
-            Some(cluster) => format!("{} in {cluster}", self.name()),
-            None => self.name().to_owned(),
-        }
-    }
-
-    /// Takes the controller's series out of the metrics.
-    pub(crate) fn retire(&self) {
-        *self.0.retired.lock() = true;
-        self.0.metrics.remove("controller", self.name());
-    }
-
-    /// How many reconciles there have been, and how many failed.
-    pub(crate) fn totals(&self) -> (u64, u64) {
-        (self.0.meters.reconciles(), self.0.meters.errors.get())
-    }
-
-    pub(crate) fn report(&self) -> ControllerReport {
-        self.report_matching("")
-    }
-
-    /// Lists only the keys whose name or error contains `filter`.
-    pub(crate) fn report_matching(&self, filter: &str) -> ControllerReport {
-        let Probe { watches, workers, started, meters, queue, .. } = &*self.0;
-        ControllerReport {
-            name: self.title(),
-            watches: watches.clone(),
-            workers: *workers,
-            started: started.load(Relaxed),
-            reconciles: meters.reconciles(),
-            errors: meters.errors.get(),
-            queue: queue(filter),
-        }
     }
 }
 
@@ -311,27 +211,6 @@ async fn retry_after_outages<R: Request>(queue: &Queue<R>, client: &Client) {
     while recoveries.changed().await.is_ok() {
         queue.retry_failed();
         tokio::time::sleep(BETWEEN_EARLY_RETRIES).await;
-    }
-}
-
-/// It looks from outside, so that it also notices a reconciler that blocks its thread.
-async fn warn_of_stuck(probe: &Probe) {
-    loop {
-        tokio::time::sleep(STUCK_AFTER / 2).await;
-        if (probe.load)().run_times.iter().all(|time| *time < STUCK_AFTER) {
-            continue;
-        }
-        for running in (probe.queue)("").running_keys {
-            if running.duration_seconds >= STUCK_AFTER.as_secs_f64() {
-                let (key, seconds) = (running.key, running.duration_seconds.round());
-                tracing::warn!(
-                    controller = probe.name,
-                    key,
-                    seconds,
-                    "a reconcile seems to be stuck"
-                );
-            }
-        }
     }
 }
 

@@ -19,7 +19,8 @@ use crate::{Result, panic};
 /// `OPERATOR manifests` then prints its definition, and lets the controllers that reconcile it
 /// write its status. A running operator installs nothing. A kind with a
 /// [`Conversion`](crate::webhook::Conversion) is declared by that, and needs a `Crd` only to adjust
-/// its definition. A list of `Condition`s becomes a map by `type`, unless it has a list type.
+/// its definition. A field `conditions: Vec<Condition>` becomes a map by `type`, unless it has a
+/// list type.
 ///
 /// ```
 /// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -134,11 +135,16 @@ fn key_conditions(schema: &mut JSONSchemaProps) {
     const REQUIRED: [&str; 5] = ["lastTransitionTime", "message", "reason", "status", "type"];
     if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
         key_conditions(item);
-        let requires = |field: &&str| item.required.iter().flatten().any(|name| name == field);
-        if REQUIRED.iter().all(requires) && schema.x_kubernetes_list_type.is_none() {
-            schema.x_kubernetes_list_type = Some("map".to_owned());
-            schema.x_kubernetes_list_map_keys = Some(vec!["type".to_owned()]);
+    }
+    for (name, field) in schema.properties.iter_mut().flatten() {
+        key_conditions(field);
+        if let ("conditions", Some(JSONSchemaPropsOrArray::Schema(item))) = (&**name, &field.items)
+            && REQUIRED.iter().all(|name| item.required.iter().flatten().any(|it| it == name))
+            && item.nullable != Some(true)
+            && field.x_kubernetes_list_type.is_none()
+        {
+            field.x_kubernetes_list_type = Some("map".to_owned());
+            field.x_kubernetes_list_map_keys = Some(vec!["type".to_owned()]);
         }
     }
-    schema.properties.iter_mut().flat_map(BTreeMap::values_mut).for_each(key_conditions);
 }

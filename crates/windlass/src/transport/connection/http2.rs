@@ -38,7 +38,9 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// While traffic is dense, a reply may lie unread for this part of the time that the last one took.
 const REPLY_SLACK_DIVISOR: u32 = 3;
 const LONGEST_REPLY_SLACK: Duration = Duration::from_millis(8);
-/// And an event for this long.
+/// With no more calls under way than this, there is nothing to batch.
+const FEW_CALLS: usize = 4;
+/// An event may lie unread for this long.
 const EVENT_SLACK: Duration = Duration::from_millis(10);
 
 /// Dropping it lets the streams that are open finish, then closes the socket.
@@ -199,6 +201,7 @@ impl Stream {
         let waiting = Waiting { pulse: &seat.0, since: Instant::now() };
         let reply = reply.await;
         seat.0.slack.set(match class {
+            Class::Call if Arc::strong_count(&seat) <= FEW_CALLS => Duration::ZERO,
             Class::Call => (waiting.since.elapsed() / REPLY_SLACK_DIVISOR).min(LONGEST_REPLY_SLACK),
             _ => EVENT_SLACK,
         });

@@ -3,6 +3,7 @@
 mod dial;
 mod http1;
 mod http2;
+mod outbox;
 mod pace;
 mod pool;
 mod socket;

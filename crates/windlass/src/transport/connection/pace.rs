@@ -17,8 +17,11 @@ const FLOOD_SPAN: Duration = Duration::from_millis(8);
 const FLOOD_TICK: Duration = Duration::from_micros(100);
 /// Timers can do no less.
 const LEAST_SLACK: Duration = Duration::from_millis(1);
-/// Traffic is dense once it has gone on for so many slacks, with no pause as long as one.
-const SLACKS_UNTIL_DENSE: u32 = 4;
+/// Traffic is dense once so many reads fall within so many slacks...
+const DENSE_READS: u32 = 12;
+const DENSE_WITHIN_SLACKS: u32 = 6;
+/// ...and until nothing has come for so many.
+const SPARSE_AFTER_SLACKS: u32 = 3;
 
 /// How long what arrives may lie unread while traffic is dense. Clones share it.
 #[derive(Clone, Default)]
@@ -36,8 +39,9 @@ impl Slack {
 
 pub(super) struct Pace {
     slack: Slack,
-    /// When the present run of traffic began, and when it last brought something.
-    run: (Instant, Instant),
+    /// When the reads that are being counted began, and how many there were.
+    burst: (Instant, u32),
+    last_arrival: Instant,
     dense: bool,
     span_start: Instant,
     span_bytes: usize,
@@ -46,7 +50,15 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn new(slack: Slack, now: Instant) -> Self {
-        Self { slack, run: (now, now), dense: false, span_start: now, span_bytes: 0, flood: false }
+        Self {
+            slack,
+            burst: (now, 0),
+            last_arrival: now,
+            dense: false,
+            span_start: now,
+            span_bytes: 0,
+            flood: false,
+        }
     }
 
     pub(super) fn is_dense(&self) -> bool {
@@ -61,16 +73,15 @@ impl Pace {
             (self.span_start, self.span_bytes) = (now, 0);
         }
 
-        let (slack, (began, last)) = (self.slack.get(), &mut self.run);
-        // What a tick finds may have come at any time since the one before.
-        let paused = now - *last >= slack && !(self.dense && bytes > 0);
-        if paused || slack < LEAST_SLACK {
-            *began = now;
+        let (slack, (began, reads)) = (self.slack.get(), &mut self.burst);
+        if self.dense || now - *began > DENSE_WITHIN_SLACKS * slack {
+            (*began, *reads) = (now, 0);
         }
         if bytes > 0 {
-            *last = now;
+            (self.last_arrival, *reads) = (now, reads.saturating_add(1));
         }
-        self.dense = *began < now && (self.dense || now - *began >= SLACKS_UNTIL_DENSE * slack);
+        let goes_on = self.dense && now - self.last_arrival < SPARSE_AFTER_SLACKS * slack;
+        self.dense = slack >= LEAST_SLACK && (goes_on || *reads >= DENSE_READS);
 
         match self.flood {
             true => Some(FLOOD_TICK),
@@ -99,17 +110,17 @@ mod tests {
 
     #[test]
     fn sparse_traffic_and_short_bursts_never_wait() {
-        let burst = [[(11 * MS, 500)].as_slice(), &[(MS, 500); 30]].concat();
+        let burst = [[(70 * MS, 500)].as_slice(), &[(MS, 500); 10]].concat();
         assert!(paces(10 * MS, &burst.repeat(5)).iter().all(Option::is_none));
-        assert!(paces(10 * MS, &[(11 * MS, 500); 100]).iter().all(Option::is_none));
+        assert!(paces(10 * MS, &[(6 * MS, 500); 100]).iter().all(Option::is_none));
     }
 
     #[test]
-    fn dense_traffic_is_read_once_a_slack_until_a_tick_finds_nothing() {
-        let ticks = [(11 * MS, 2500), (11 * MS, 2500), (11 * MS, 0), (MS, 500)];
-        let paces = paces(10 * MS, &[[(2 * MS, 500); 20].as_slice(), &ticks].concat());
+    fn dense_traffic_is_read_once_a_slack_until_it_has_ended() {
+        let ticks = [2500, 0, 2500, 0, 0, 0].map(|bytes| (10 * MS, bytes));
+        let paces = paces(10 * MS, &[[(2 * MS, 500); 12].as_slice(), &ticks].concat());
         let tick = Some(10 * MS);
-        assert_eq!(paces[18..], [None, tick, tick, tick, None, None]);
+        assert_eq!(paces[10..], [None, tick, tick, tick, tick, tick, tick, None]);
     }
 
     #[test]

@@ -13,9 +13,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep_until};
 
+use super::outbox::Outbox;
 use super::pace::{Pace, Slack};
-
-const MAX_OUTBOX: usize = 32 << 10;
 
 pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
@@ -49,14 +48,6 @@ pub(super) struct Socket {
     /// Who last had to wait. A change of mode drops what they wait on.
     reader: Option<Waker>,
     writer: Option<Waker>,
-}
-
-/// A batch of replies leads to a batch of requests. They leave in one write, once the tasks that
-/// make them have had their turn: each write would wake the server, and cost a system call.
-#[derive(Default)]
-struct Outbox {
-    bytes: Vec<u8>,
-    grew: bool,
 }
 
 enum Mode {
@@ -132,13 +123,10 @@ impl Socket {
     }
 
     fn send_outbox(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while !self.outbox.bytes.is_empty() {
-            let bytes = std::mem::take(&mut self.outbox.bytes);
-            let sent = self.send(cx, &[IoSlice::new(&bytes)]);
-            self.outbox.bytes = bytes;
-            self.outbox.bytes.drain(..ready!(sent)?);
-        }
-        Poll::Ready(Ok(()))
+        let mut outbox = std::mem::take(&mut self.outbox);
+        let sent = outbox.empty(|bytes| self.send(cx, &[IoSlice::new(bytes)]));
+        self.outbox = outbox;
+        sent
     }
 
     fn receive(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
@@ -163,11 +151,10 @@ impl AsyncRead for Socket {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        // Only HTTP/2 has an outbox, and it reads whenever it is polled.
-        if std::mem::take(&mut self.outbox.grew) {
-            cx.waker().wake_by_ref();
-        } else {
-            _ = self.send_outbox(cx)?;
+        // Only HTTP/2 is ever dense, and it reads whenever it is woken. If the write fails, the read
+        // gives the replies that have arrived, and then tells of the failure.
+        if self.outbox.is_due() {
+            _ = self.send_outbox(cx);
         }
         let read = self.receive(cx, buffer);
         self.reader = read.is_pending().then(|| cx.waker().clone());
@@ -189,11 +176,9 @@ impl AsyncWrite for Socket {
         cx: &mut Context<'_>,
         data: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let length = data.iter().map(|part| part.len()).sum();
-        if self.pace.is_dense() && self.outbox.bytes.len() + length <= MAX_OUTBOX {
-            data.iter().for_each(|part| self.outbox.bytes.extend_from_slice(part));
-            self.outbox.grew = true;
-            cx.waker().wake_by_ref();
+        if self.pace.is_dense()
+            && let Some(length) = self.outbox.hold(cx, data)
+        {
             return Poll::Ready(Ok(length));
         }
         ready!(self.send_outbox(cx))?;
@@ -204,6 +189,7 @@ impl AsyncWrite for Socket {
         true
     }
 
+    /// Leaves the outbox alone, since HTTP/2 flushes after each request.
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }
@@ -246,6 +232,28 @@ mod tests {
         let mut received = Vec::new();
         input.read_to_end(&mut received).await.unwrap();
         assert!(received == sent);
+    }
+
+    #[tokio::test]
+    async fn what_is_held_back_under_dense_traffic_leaves_in_order() {
+        let slack = Slack::default();
+        slack.set(Duration::from_secs(1));
+        let mut socket = echoed().await;
+        socket.pace = Pace::new(slack, Instant::now());
+        while !socket.pace.is_dense() {
+            socket.pace.after_read(1, Instant::now());
+        }
+        socket.write_all(b"held").await.unwrap();
+        assert_eq!(socket.read_u32().await.unwrap().to_be_bytes(), *b"held");
+
+        let parts = [vec![1; 10], vec![2; 100_000], vec![3; 10]];
+        for part in &parts {
+            socket.write_all(part).await.unwrap();
+        }
+        socket.shutdown().await.unwrap();
+        let mut received = Vec::new();
+        socket.read_to_end(&mut received).await.unwrap();
+        assert!(received == parts.concat());
     }
 
     #[tokio::test(start_paused = true)]
