@@ -95,6 +95,7 @@ pub use transport::Config;
 pub mod test_hooks {
     pub use crate::controller::reconcile_once;
     pub use crate::manager::Activity;
+    pub use crate::object::definition_of;
 }
 
 /// What nearly every operator uses: `use windlass::prelude::*;`.

@@ -53,6 +53,8 @@ enum Feature {
     OtherConfiguration,
     DynamicWatch,
     DynamicPlural,
+    /// May read objects of any kind
+    AnyKind,
 }
 
 #[derive(CustomResource, Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -146,6 +148,9 @@ async fn main() -> anyhow::Result<()> {
                     .needs(Permission::on::<Pod>().delete().in_own_namespace());
             }
             Feature::OtherConfiguration => {}
+            Feature::AnyKind => {
+                manager.add(Permission::on_dynamic(Kind::new("*/*", "*"), "*").get())?
+            }
             Feature::DynamicWatch => {
                 controller = controller.owns_watch(Watch::dynamic(issuer.clone()))
             }

@@ -227,3 +227,9 @@ fn webhooks_that_would_never_get_their_ca_are_refused() {
     let complaint = crate::support::specimen(arguments).unwrap_err();
     assert!(complaint.contains(r#"add `.configuration("specimen")`"#), "{complaint}");
 }
+
+#[test]
+fn a_right_can_cover_every_kind() {
+    let rules = rules("--with=any-kind manifests");
+    assert!(rules.iter().any(|rule| rule == "* *[]: get"), "{rules:#?}");
+}

@@ -43,7 +43,7 @@ impl ControlPlaneBuilder {
 
     /// Installs the definition of a custom kind.
     pub fn crd<K: CustomResourceExt>(self) -> Self {
-        self.definition(K::crd())
+        self.definition(windlass::test_hooks::definition_of::<K>())
     }
 
     /// Installs a definition built by other means, such as one merged from several versions.

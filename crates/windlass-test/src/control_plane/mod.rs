@@ -153,7 +153,7 @@ impl ControlPlane {
     ///
     /// If the server refuses it.
     pub async fn install_crd<K: CustomResourceExt>(&self) {
-        self.install_definition(K::crd()).await;
+        self.install_definition(windlass::test_hooks::definition_of::<K>()).await;
     }
 
     /// Like [`install_crd`](Self::install_crd), for a definition built by other means.

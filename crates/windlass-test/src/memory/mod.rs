@@ -106,7 +106,7 @@ impl MemoryServer {
     #[must_use]
     #[track_caller]
     pub fn crd<K: CustomResourceExt>(self) -> Self {
-        self.add(K::crd());
+        self.add(windlass::test_hooks::definition_of::<K>());
         self
     }
 

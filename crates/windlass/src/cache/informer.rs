@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +21,9 @@ use crate::health::Readiness;
 use crate::object::Endpoint;
 use crate::{Backoff, Counter, Error, ErrorKind, Exponential, Kind, Query, Result, panic};
 
+/// A list of one namespace may cost the server a pass over the whole kind, so thousands at once
+/// would bring it down.
+const MAX_LISTINGS: usize = 16;
 const DEFAULT_RESYNC: Duration = Duration::from_secs(10 * 60 * 60);
 const DISCOVERY_BACKOFF: Exponential =
     Exponential::new(Duration::from_millis(500), Duration::from_secs(5));
@@ -30,6 +33,8 @@ pub(crate) struct Informer {
     pub(super) intake: Intake,
     pub(super) options: CacheOptions,
     pub(super) demand: Demand,
+    /// Held by a partition while it lists.
+    pub(super) listings: Semaphore,
     /// `None` if the options say whether to keep objects decoded.
     pub(super) scans: Option<Scans>,
     pub(super) last_scan: Mutex<LastScan>,
@@ -83,6 +88,7 @@ impl Informer {
             last_scan: Mutex::default(),
             options,
             demand: Demand::default(),
+            listings: Semaphore::new(MAX_LISTINGS),
             services: services.clone(),
             endpoint: OnceLock::new(),
             unopened: Mutex::new(None),

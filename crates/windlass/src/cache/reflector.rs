@@ -183,6 +183,7 @@ impl<'a> Reflector<'a> {
             return resumed;
         }
 
+        let _turn = self.informer.listings.acquire().await;
         // Whoever asks for a list may doubt that watches are timely, so it is not streamed.
         let requests = *self.partition.relists.borrow();
         let requested = requests > self.partition.state.read().relisted;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{to_json, unserializable};
 use crate::cache::Route;
 use crate::error::invalid;
-use crate::merge::without_nulls;
+use crate::merge::drop_nulls;
 use crate::{Kind, Object, Result};
 
 pub(super) fn whole_body<K: Object>(route: &Route, object: &K) -> Result<Vec<u8>> {
@@ -21,7 +21,8 @@ pub(super) fn whole_body<K: Object>(route: &Route, object: &K) -> Result<Vec<u8>
 
 /// Leaves out what is not set, and what would make a repeated apply change the object.
 pub(crate) fn apply_body<K: Object>(route: &Route, intent: &K) -> Result<Vec<u8>> {
-    let mut intent = without_nulls(&serde_json::to_value(intent).map_err(unserializable)?);
+    let mut intent = serde_json::to_value(intent).map_err(unserializable)?;
+    drop_nulls(&mut intent);
     if let Some(metadata) = intent.get_mut("metadata").and_then(Value::as_object_mut) {
         metadata.retain(|name, value| match value {
             _ if name == "managedFields" => false,

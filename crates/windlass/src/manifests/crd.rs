@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, JSONSchemaPropsOrArray,
-};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResourceExt, ResourceExt};
 
 use super::schema;
 use super::webhooks::Webhooks;
 use crate::error::invalid;
+use crate::object::definition_of;
 use crate::{Result, panic};
 
 /// Says that the operator defines a custom kind. Give it to [`Manager::add`](crate::Manager::add).
@@ -19,8 +18,7 @@ use crate::{Result, panic};
 /// `OPERATOR manifests` then prints its definition, and lets the controllers that reconcile it
 /// write its status. A running operator installs nothing. A kind with a
 /// [`Conversion`](crate::webhook::Conversion) is declared by that, and needs a `Crd` only to adjust
-/// its definition. A field `conditions: Vec<Condition>` becomes a map by `type`, unless it has a
-/// list type.
+/// its definition.
 ///
 /// ```
 /// # #[derive(kube::CustomResource, Clone, Debug, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
@@ -44,15 +42,20 @@ pub struct Crd {
 type Generate = Arc<dyn Fn() -> CustomResourceDefinition + Send + Sync>;
 
 impl Crd {
-    /// The definition of `K`, which is the version that is stored.
+    /// The definition of `K`, which is the version that is stored. A field
+    /// `conditions: Vec<Condition>` becomes a map by `type`, unless it has a list type.
     pub fn of<K: CustomResourceExt + 'static>() -> Self {
-        Self { name: K::crd_name().to_owned(), stored: Arc::new(K::crd), others: Vec::new() }
+        Self {
+            name: K::crd_name().to_owned(),
+            stored: Arc::new(definition_of::<K>),
+            others: Vec::new(),
+        }
     }
 
     /// Also serves the version `K`. With no conversion, the API server changes only `apiVersion`
     /// and drops the fields that a version lacks.
     pub fn version<K: CustomResourceExt + 'static>(mut self) -> Self {
-        self.others.push(Arc::new(K::crd));
+        self.others.push(Arc::new(definition_of::<K>));
         self
     }
 
@@ -122,29 +125,8 @@ pub(super) fn definitions(
         }
         by_name.insert(name, definition);
     }
-    for (name, definition) in &mut by_name {
-        let schemas = definition.spec.versions.iter_mut().filter_map(|v| v.schema.as_mut());
-        schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()).for_each(key_conditions);
+    for (name, definition) in &by_name {
         schema::check(definition).map_err(|problem| refuse(name, &problem))?;
     }
     Ok(by_name.into_values().collect())
-}
-
-/// Lets several appliers each own their conditions, which the derived schema's atomic list does not.
-fn key_conditions(schema: &mut JSONSchemaProps) {
-    const REQUIRED: [&str; 5] = ["lastTransitionTime", "message", "reason", "status", "type"];
-    if let Some(JSONSchemaPropsOrArray::Schema(item)) = &mut schema.items {
-        key_conditions(item);
-    }
-    for (name, field) in schema.properties.iter_mut().flatten() {
-        key_conditions(field);
-        if let ("conditions", Some(JSONSchemaPropsOrArray::Schema(item))) = (&**name, &field.items)
-            && REQUIRED.iter().all(|name| item.required.iter().flatten().any(|it| it == name))
-            && item.nullable != Some(true)
-            && field.x_kubernetes_list_type.is_none()
-        {
-            field.x_kubernetes_list_type = Some("map".to_owned());
-            field.x_kubernetes_list_map_keys = Some(vec!["type".to_owned()]);
-        }
-    }
 }

@@ -54,7 +54,7 @@ pub(crate) struct Options {
     #[arg(long, short, value_name = "FOLDER")]
     pub(super) output: Option<PathBuf>,
     /// The version of the chart
-    #[arg(long, value_name = "VERSION", default_value = "0.1.0")]
+    #[arg(long, value_name = "VERSION", default_value = "0.1.0", value_parser = version)]
     pub(super) chart_version: semver::Version,
 }
 
@@ -97,4 +97,8 @@ fn mebibytes(text: &str) -> Result<u32, &'static str> {
     let in_unit = |unit, size| text.strip_suffix(unit)?.parse::<u32>().ok()?.checked_mul(size);
     let size = in_unit("Mi", 1).or_else(|| in_unit("Gi", 1024));
     size.filter(|size| *size > 0).ok_or("expected a whole number of Mi or Gi, such as 512Mi")
+}
+
+fn version(text: &str) -> Result<semver::Version, &'static str> {
+    text.parse().map_err(|_| "expected a version such as 1.2.0 or 1.2.0-rc.1")
 }

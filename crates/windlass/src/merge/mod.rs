@@ -143,12 +143,19 @@ fn restore_order(items: &mut [(Option<usize>, Value)]) {
 }
 
 pub(crate) fn without_nulls(value: &Value) -> Value {
+    let mut value = value.clone();
+    drop_nulls(&mut value);
+    value
+}
+
+/// Removes every field that is `null`, at any depth.
+pub(crate) fn drop_nulls(value: &mut Value) {
     match value {
-        Value::Object(fields) => {
-            let set = fields.iter().filter(|(_, value)| !value.is_null());
-            set.map(|(name, value)| (name.clone(), without_nulls(value))).collect()
-        }
-        Value::Array(items) => items.iter().map(without_nulls).collect(),
-        scalar => scalar.clone(),
+        Value::Object(fields) => fields.retain(|_, field| {
+            drop_nulls(field);
+            !field.is_null()
+        }),
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
     }
 }

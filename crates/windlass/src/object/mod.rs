@@ -1,6 +1,7 @@
 //! What Windlass asks of a Rust type that stands for a Kubernetes object.
 
 mod conditions;
+mod definition;
 mod key;
 mod kind;
 mod metadata;
@@ -15,6 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use conditions::Conditions;
+pub use definition::definition_of;
 pub use key::{AsKey, Key};
 pub(crate) use kind::Endpoint;
 pub use kind::Kind;

@@ -1,13 +1,16 @@
 //! Namespaces that join and leave the cache.
 
+use std::time::Duration;
+
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use windlass::prelude::*;
 use windlass::{CacheConfig, CacheOptions, Cluster, NamespaceList, Origin, Patch};
 use windlass_behaviour::{Stage, object};
-use windlass_test::{Requests, eventually};
+use windlass_test::{MemoryServer, Requests, eventually};
 
 use super::operator::Operator;
 use super::support::each;
@@ -172,4 +175,16 @@ async fn a_list_fails_while_the_namespaces_cannot_be_found() {
     assert!(error.is_forbidden() && error.to_string().contains("find the namespaces"), "{error}");
     drop(refusal);
     eventually(async || count().await.ok()).is(Some(1)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_namespaces_are_listed_a_few_at_a_time() {
+    let (server, second) = (MemoryServer::new(), Duration::from_secs(1));
+    let _slow = server.on(Requests::watch::<ConfigMap>()).delay(second);
+    let namespaces = CacheOptions::new().namespaces((0..160).map(|n| format!("tenant-{n}")));
+    let cache = CacheConfig::new().kind::<ConfigMap>(namespaces);
+    let (cluster, began) =
+        (Cluster::start("many", server.config(), cache).unwrap(), Instant::now());
+    cluster.cache().wait_for_sync().await;
+    assert_eq!(began.elapsed().as_secs(), 10);
 }

@@ -14,6 +14,7 @@ pub(super) use self::review::{MAX_BODY, PATH, answer};
 use super::Endpoint;
 use super::endpoint::Service;
 use crate::error::invalid;
+use crate::object::definition_of;
 use crate::{Kind, Object, Result};
 
 /// How a custom kind converts between its versions.
@@ -136,7 +137,7 @@ impl<Hub> fmt::Debug for Conversion<Hub> {
 
 impl Version {
     fn of<K: CustomResourceExt + Resource<DynamicType = ()>>() -> Self {
-        Self { kind: Kind::of::<K>(), definition: K::crd }
+        Self { kind: Kind::of::<K>(), definition: definition_of::<K> }
     }
 }
 
