@@ -15,6 +15,8 @@ const FLOOD_SPAN: Duration = Duration::from_millis(8);
 /// The API server writes a list in pieces of 4 KiB, and must not find our buffer full. Timers round
 /// this up to their next millisecond.
 const FLOOD_TICK: Duration = Duration::from_micros(100);
+/// A list pauses now and then, and must go on at once when it does.
+const FLOOD_MAY_RETURN_FOR: Duration = Duration::from_millis(250);
 /// Timers can do no less.
 const LEAST_SLACK: Duration = Duration::from_millis(1);
 /// Traffic is dense once so many reads fall within so many slacks...
@@ -46,6 +48,7 @@ pub(super) struct Pace {
     span_start: Instant,
     span_bytes: usize,
     flood: bool,
+    flood_over_at: Instant,
 }
 
 impl Pace {
@@ -58,6 +61,7 @@ impl Pace {
             span_start: now,
             span_bytes: 0,
             flood: false,
+            flood_over_at: now,
         }
     }
 
@@ -71,6 +75,9 @@ impl Pace {
         if self.span_bytes >= FLOOD_BYTES || now - self.span_start >= FLOOD_SPAN {
             self.flood = self.span_bytes >= FLOOD_BYTES;
             (self.span_start, self.span_bytes) = (now, 0);
+            if self.flood {
+                self.flood_over_at = now + FLOOD_MAY_RETURN_FOR;
+            }
         }
 
         let (slack, (began, reads)) = (self.slack.get(), &mut self.burst);
@@ -81,7 +88,8 @@ impl Pace {
             (self.last_arrival, *reads) = (now, reads.saturating_add(1));
         }
         let goes_on = self.dense && now - self.last_arrival < SPARSE_AFTER_SLACKS * slack;
-        self.dense = slack >= LEAST_SLACK && (goes_on || *reads >= DENSE_READS);
+        let may_wait = slack >= LEAST_SLACK && now >= self.flood_over_at;
+        self.dense = may_wait && (goes_on || *reads >= DENSE_READS);
 
         match self.flood {
             true => Some(FLOOD_TICK),
@@ -121,6 +129,12 @@ mod tests {
         let paces = paces(10 * MS, &[[(2 * MS, 500); 12].as_slice(), &ticks].concat());
         let tick = Some(10 * MS);
         assert_eq!(paces[10..], [None, tick, tick, tick, tick, tick, tick, None]);
+    }
+
+    #[test]
+    fn a_list_that_pauses_is_not_kept_waiting() {
+        let reads = [[(MS / 10, 64 << 10); 20].as_slice(), &[(9 * MS, 0), (MS, 4096)]].concat();
+        assert_eq!(paces(10 * MS, &reads)[19..], [Some(FLOOD_TICK), None, None]);
     }
 
     #[test]
