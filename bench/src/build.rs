@@ -42,6 +42,14 @@ impl Programs {
         }
     }
 
+    /// The binary that has `program`.
+    pub(crate) fn binary(&self, contestant: Contestant, program: &str) -> PathBuf {
+        match (contestant, program) {
+            (Contestant::Windlass, "watch") => self.rust_binary("bench-windlass-watch"),
+            _ => self.contestant(contestant),
+        }
+    }
+
     /// Takes the standard error of the contestant's latest process.
     pub(crate) fn log(&self, contestant: Contestant) -> PathBuf {
         self.contestant(contestant).with_extension("log")
@@ -54,7 +62,7 @@ impl Programs {
         let script = Path::new(ROOT).join("tools/etcd/build.sh");
         self.run("etcd", Command::new(script).stdout(Stdio::null()))?;
         // With `--workspace` the dependencies get the features, and so the builds, of other commands.
-        let binaries = ["--workspace", "--bin=bench", "--bin=bench-windlass", "--bin=widget"];
+        let binaries = ["--workspace", "--bin=bench*", "--bin=widget"];
         self.run("Windlass", self.cargo(".").args(binaries))?;
         if contestants.contains(&Contestant::Go) {
             let mut go = Command::new("go");

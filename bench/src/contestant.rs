@@ -60,7 +60,7 @@ impl Process {
         arguments: [&str; 2],
         kubeconfig: &Path,
     ) -> Result<Self> {
-        let (binary, log) = (programs.contestant(contestant), programs.log(contestant));
+        let (binary, log) = (programs.binary(contestant, arguments[0]), programs.log(contestant));
         // A clean environment: no GOGC, RUST_LOG or proxy of the user's changes the result.
         let mut child = Command::new(&binary)
             .args(arguments)

@@ -9,14 +9,10 @@ mod spread;
 mod verbs;
 mod view;
 mod wait;
-mod watch;
 mod webhook;
 
 use anyhow::{Result, bail};
-use bench_common::Router;
 use clap::Parser;
-use k8s_openapi::api::apps::v1::Deployment;
-use k8s_openapi::api::core::v1::{Node, Pod, Secret};
 use windlass::{CacheConfig, Flags, Manager};
 
 #[derive(Parser)]
@@ -45,11 +41,6 @@ async fn main() -> Result<()> {
     let manager = builder.build_from_flags(flags)?;
     let serve = async {
         match (program.as_str(), argument.as_str()) {
-            ("watch", "pods") => watch::run::<Pod>(&manager).await,
-            ("watch", "custom") => watch::run::<Router>(&manager).await,
-            ("watch", "secrets") => watch::run::<Secret>(&manager).await,
-            ("watch", "nodes") => watch::run::<Node>(&manager).await,
-            ("watch", "deployments") => watch::run::<Deployment>(&manager).await,
             ("read", _) => read::run(&manager).await,
             ("converge", _) => converge::run(&manager).await,
             ("queue", keys) => queue::run(&manager, keys.parse()?).await,

@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 use bench_common::{Tally, numbered_kind, tenant, version};
+use bench_windlass::counting;
 use k8s_openapi::api::core::v1::ConfigMap;
 use windlass::prelude::*;
 use windlass::{CacheConfig, CacheOptions};
-
-use crate::watch::counting;
 
 pub(crate) fn cache(namespaces: usize) -> CacheConfig {
     CacheConfig::new().defaults(CacheOptions::new().namespaces((0..namespaces).map(tenant)))

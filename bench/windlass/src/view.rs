@@ -2,11 +2,10 @@
 
 use anyhow::{Result, bail};
 use bench_common::{Measured, Tally, WORKERS, dynamic_fingerprint, version};
+use bench_windlass::counting;
 use k8s_openapi::api::core::v1::Pod;
 use windlass::prelude::*;
 use windlass::{CacheConfig, CacheOptions};
-
-use crate::watch::counting;
 
 pub(crate) fn cache(view: &str) -> CacheConfig {
     match view {
