@@ -15,6 +15,8 @@ const FLOOD_SPAN: Duration = Duration::from_millis(8);
 /// The API server writes a list in pieces of 4 KiB, and must not find our buffer full. Timers round
 /// this up to their next millisecond.
 const FLOOD_TICK: Duration = Duration::from_micros(100);
+/// A read of this size may have found the receive window full, and the server waiting for us.
+const NEARLY_A_WINDOW: usize = 48 << 10;
 /// A list pauses now and then, and must go on at once when it does.
 const FLOOD_MAY_RETURN_FOR: Duration = Duration::from_millis(250);
 /// Timers can do no less.
@@ -49,6 +51,7 @@ pub(super) struct Pace {
     span_bytes: usize,
     flood: bool,
     flood_over_at: Instant,
+    hurry_until: Instant,
 }
 
 impl Pace {
@@ -62,6 +65,7 @@ impl Pace {
             span_bytes: 0,
             flood: false,
             flood_over_at: now,
+            hurry_until: now,
         }
     }
 
@@ -91,7 +95,10 @@ impl Pace {
         let may_wait = slack >= LEAST_SLACK && now >= self.flood_over_at;
         self.dense = may_wait && (goes_on || *reads >= DENSE_READS);
 
-        match self.flood {
+        if bytes >= NEARLY_A_WINDOW {
+            self.hurry_until = now + LEAST_SLACK;
+        }
+        match self.flood || self.dense && now < self.hurry_until {
             true => Some(FLOOD_TICK),
             false => self.dense.then_some(slack),
         }
@@ -135,6 +142,13 @@ mod tests {
     fn a_list_that_pauses_is_not_kept_waiting() {
         let reads = [[(MS / 10, 64 << 10); 20].as_slice(), &[(9 * MS, 0), (MS, 4096)]].concat();
         assert_eq!(paces(10 * MS, &reads)[19..], [Some(FLOOD_TICK), None, None]);
+    }
+
+    #[test]
+    fn a_full_window_is_not_left_unread_for_a_slack() {
+        let ticks = [(10 * MS, 63 << 10), (MS / 100, 0), (MS, 500)];
+        let paces = paces(10 * MS, &[[(2 * MS, 500); 12].as_slice(), &ticks].concat());
+        assert_eq!(paces[12..], [Some(FLOOD_TICK), Some(FLOOD_TICK), Some(10 * MS)]);
     }
 
     #[test]
