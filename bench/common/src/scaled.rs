@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::apps::v1::{Deployment, DeploymentStatus};
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStatus};
 use kube::Resource;
 use serde::de::DeserializeOwned;
 
@@ -34,13 +34,16 @@ pub trait Observed {
     fn observe(&mut self, generation: i32);
 }
 
+// The spec is an `Option` only for some versions of Kubernetes.
 impl Scaled for Deployment {
     fn replicas(&self) -> u64 {
-        self.spec.replicas.unwrap_or(0) as u64
+        let spec: Option<&DeploymentSpec> = (&self.spec).into();
+        spec.and_then(|spec| spec.replicas).unwrap_or(0) as u64
     }
 
     fn scale(&mut self, replicas: i32) {
-        self.spec.replicas = Some(replicas);
+        let spec: Option<&mut DeploymentSpec> = (&mut self.spec).into();
+        spec.expect("a Deployment has a spec").replicas = Some(replicas);
     }
 
     fn observed(&mut self) -> &mut impl Observed {
