@@ -8,7 +8,7 @@ use k8s_openapi::api::policy::v1::Eviction;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use windlass::{
-    Action, CacheOptions, Controller, FieldValidation, Ignore, Metadata, Object, Patch, Query,
+    Action, CacheOptions, Controller, FieldValidation, Ignore, Kind, Metadata, Object, Patch, Query,
 };
 use windlass_test::{Requests, eventually};
 
@@ -217,6 +217,16 @@ async fn an_apply_is_sent_again_only_once_the_intent_or_the_object_has_changed()
         client.apply(&map("a", "red")).await.unwrap();
     }
     assert_eq!(rig.requests(), ["patch configmaps a"; 4]);
+
+    // A larger view takes a new list, during which no watch vouches for the cache.
+    client.apply(&map("a", "red")).await.unwrap();
+    let list = rig.proxy.on(Requests::list::<ConfigMap>()).hold();
+    let untyped = rig.cluster.cache().dynamic(Kind::of::<ConfigMap>());
+    let _changes = untyped.changes::<DynamicObject>().unwrap();
+    eventually(async || list.hits()).is(1).await;
+    rig.other.delete_by_key::<ConfigMap>("a", Default::default()).await.unwrap();
+    client.apply(&map("a", "red")).await.unwrap();
+    assert!(rig.other.get::<ConfigMap>("a").await.unwrap().is_some());
 }
 
 #[tokio::test]

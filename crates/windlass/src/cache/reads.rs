@@ -65,11 +65,11 @@ impl Informer {
         state.answers(form, Read::One(key)).then(|| answer(state.store.table().get(key)))
     }
 
-    /// The object as the server sent it, if a watch that is up vouches for it.
+    /// The object as the server sent it, if an open watch vouches for it.
     pub(crate) fn peek_current(&self, form: Form, key: (&str, &str)) -> Option<Arc<Record>> {
-        let watching = self.partition(key.0)?.state.read().watching;
+        let following = self.partition(key.0)?.state.read().following;
         let record = self.peek(form, key, |record| record.cloned())??;
-        (watching && !record.codec.transformed).then_some(record)
+        (following && !record.codec.transformed).then_some(record)
     }
 
     pub(crate) async fn get(&self, form: Form, key: (&str, &str)) -> Result<Option<Arc<Record>>> {

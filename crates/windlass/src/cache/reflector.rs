@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
+use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use windlass_wire::{EventType, WatchDecoder};
 
@@ -44,6 +45,7 @@ pub(super) async fn run(informer: Arc<Informer>, partition: Arc<Partition>) {
         history_checked: None,
         interrupted_at: None,
         listed_ahead: None,
+        turn: None,
     };
     tokio::join!(reflector.run(), tidy(&informer, &partition));
 }
@@ -57,13 +59,29 @@ async fn tidy(informer: &Informer, partition: &Partition) {
         if !partition.state.read().watching {
             continue;
         }
-        if partition.state.write().store.sweep() {
+        let overdue = partition.state.write().store.sweep();
+        // Only an open watch can be late. Asking during a list would cancel it, round after round.
+        if overdue && partition.state.read().following {
             tracing::warn!(kind = %informer.kind(), "the watch has not reported a write; listing again");
             partition.request_relist();
         }
         // A failure leaves the doubts for the next round, or for the reader that they affect.
         _ = informer.settle(partition, Read::Expired).await;
     }
+}
+
+/// Waits for a request for a list, past the first `heeded`. If a watch is open, also waits for the
+/// partition's turn, so that the store stays current until then.
+async fn relist_due<'a>(
+    informer: &'a Informer,
+    partition: &Partition,
+    heeded: u64,
+) -> Option<SemaphorePermit<'a>> {
+    _ = partition.relists.subscribe().wait_for(|requests| *requests > heeded).await;
+    if !partition.state.read().following {
+        return None;
+    }
+    informer.listings.acquire().await.ok()
 }
 
 struct Reflector<'a> {
@@ -79,6 +97,8 @@ struct Reflector<'a> {
     interrupted_at: Option<String>,
     /// The version of that list. Of the events up to it, only deletions are news.
     listed_ahead: Option<Version>,
+    /// Leave to list, which was waited for while the watch was still open.
+    turn: Option<SemaphorePermit<'a>>,
 }
 
 /// An open watch.
@@ -100,7 +120,8 @@ struct Listing {
 
 impl<'a> Reflector<'a> {
     async fn run(&mut self) {
-        let mut relists = self.partition.relists.subscribe();
+        let (informer, partition) = (self.informer, self.partition);
+        let mut heeded = *partition.relists.borrow();
         let (mut failures, mut pause) = (0u32, Duration::ZERO);
         loop {
             self.partition.state.write().following = false;
@@ -125,7 +146,8 @@ impl<'a> Reflector<'a> {
             };
             let end = tokio::select! {
                 end = attempt => end,
-                _ = relists.changed() => {
+                turn = relist_due(informer, partition, heeded) => {
+                    (self.turn, heeded) = (turn, *partition.relists.borrow());
                     let position = self.resume_from.take().filter(|_| self.informer.follows_shard());
                     self.interrupted_at = self.interrupted_at.take().or(position);
                     pause = Duration::ZERO;
@@ -183,7 +205,10 @@ impl<'a> Reflector<'a> {
             return resumed;
         }
 
-        let _turn = self.informer.listings.acquire().await;
+        let _turn = match self.turn.take() {
+            None => self.informer.listings.acquire().await.ok(),
+            turn => turn,
+        };
         // Whoever asks for a list may doubt that watches are timely, so it is not streamed.
         let requests = *self.partition.relists.borrow();
         let requested = requests > self.partition.state.read().relisted;

@@ -187,6 +187,25 @@ async fn a_watch_that_outlives_its_timeout_is_replaced() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_slow_list_may_finish_after_the_watch_has_missed_a_write() {
+    let script = Script::run(|asked, now| match asked {
+        Asked::List if now < SECOND => list("a", 1),
+        Asked::List => {
+            let metadata = json!({"resourceVersion": "9"});
+            reply_after(25 * SECOND, 200, json!({"items": [item("b", 9)], "metadata": metadata}))
+        }
+        Asked::Watch => reply_after(1000 * MINUTE, 200, ""),
+        Asked::Write => reply(200, item("a", 2)),
+    });
+    sleep(SECOND).await;
+    let client = script.cluster.client().namespaced("a");
+    client.patch::<ConfigMap>("a", Patch::merge(json!({}))).await.unwrap();
+
+    sleep(3 * MINUTE).await;
+    assert_eq!(script.names().await, ["b"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_list_that_is_cut_short_is_never_shown() {
     let script = Script::run(|asked, now| match asked {
         Asked::List if now < SECOND => list("old", 1),

@@ -188,3 +188,22 @@ async fn many_namespaces_are_listed_a_few_at_a_time() {
     cluster.cache().wait_for_sync().await;
     assert_eq!(began.elapsed().as_secs(), 10);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_namespace_stays_current_until_its_turn_to_list_again() {
+    let (server, tenants) = (MemoryServer::new(), (0..160).map(|n| format!("tenant-{n}")));
+    let options = CacheOptions::new().namespaces(tenants.clone());
+    let cache = CacheConfig::new().kind::<Metadata<ConfigMap>>(options);
+    let cluster = Cluster::start("many", server.config(), cache).unwrap();
+    cluster.cache().wait_for_sync().await;
+
+    // A larger view needs a new list of every namespace.
+    let lists = server.on(Requests::list::<ConfigMap>()).hold();
+    let _whole = cluster.cache().changes::<ConfigMap>().unwrap();
+    eventually(async || lists.hits()).is(16).await;
+    for namespace in tenants {
+        server.add::<ConfigMap>(object(json!({"metadata": {"namespace": namespace, "name": "a"}})));
+    }
+    let seen = async || cluster.client().list_keys::<ConfigMap>(Query::all()).await.unwrap().len();
+    eventually(seen).is(160 - 16).await;
+}
