@@ -201,7 +201,7 @@ impl Stream {
         let waiting = Waiting { pulse: &seat.0, since: Instant::now() };
         let reply = reply.await;
         seat.0.slack.set(match class {
-            Class::Call if Arc::strong_count(&seat) <= FEW_CALLS => Duration::ZERO,
+            Class::Call if Arc::strong_count(&seat) - 1 <= FEW_CALLS => Duration::ZERO,
             Class::Call => (waiting.since.elapsed() / REPLY_SLACK_DIVISOR).min(LONGEST_REPLY_SLACK),
             _ => EVENT_SLACK,
         });

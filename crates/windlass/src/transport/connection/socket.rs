@@ -157,6 +157,10 @@ impl AsyncRead for Socket {
             _ = self.send_outbox(cx);
         }
         let read = self.receive(cx, buffer);
+        // No tick is left to make up for an alarm that does not ring.
+        if matches!(self.mode, Mode::Woken(_)) {
+            _ = self.send_outbox(cx);
+        }
         self.reader = read.is_pending().then(|| cx.waker().clone());
         read
     }
