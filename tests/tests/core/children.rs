@@ -1,6 +1,10 @@
 //! Declared children.
 
+use std::collections::HashMap;
+
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::core::ObjectMeta;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use windlass::prelude::*;
 use windlass::{CacheOptions, Patch};
@@ -75,6 +79,36 @@ async fn children_are_applied_once_repaired_and_pruned() {
 }
 
 #[tokio::test]
+async fn a_child_is_sent_when_its_content_changes_and_not_when_its_order_does() {
+    #[derive(kube::Resource, Clone, Debug, Deserialize, Serialize)]
+    #[resource(inherit = ConfigMap)]
+    struct Unordered {
+        metadata: ObjectMeta,
+        data: HashMap<String, String>,
+    }
+
+    let mut rig = rig().await;
+    let (report, mut calls) = calls();
+    rig.run(Controller::for_kind::<Thing>().owns::<ConfigMap>().reconcile(move |thing, cx| {
+        let report = report.clone();
+        async move {
+            let mut stored = Vec::new();
+            for value in ["old", "old", "old", "new", "new"] {
+                let data = (0..20).map(|key| (key.to_string(), value.to_owned())).collect();
+                let child = Unordered { metadata: map("a", "").metadata, data };
+                stored.push(cx.children(&thing).apply(child).await?.data["0"].clone());
+            }
+            report(stored);
+            std::future::pending().await
+        }
+    }));
+    want(&rig, &[]).await;
+
+    assert_eq!(calls.next().await, ["old", "old", "old", "new", "new"]);
+    assert_eq!(rig.proxy.log().writes().len(), 2);
+}
+
+#[tokio::test]
 async fn an_object_that_somebody_else_made_is_not_taken_over() {
     let mut rig = rig().await;
     rig.other.create(&map("theirs", "blue")).await.unwrap();
@@ -130,6 +164,28 @@ async fn a_kind_that_is_not_owned_is_refused() {
     }));
     want(&rig, &[]).await;
     assert_fails(calls.next().await, ".owns::<Secret>()");
+}
+
+#[tokio::test]
+async fn a_child_whose_apply_failed_is_not_pruned() {
+    let mut rig = rig().await;
+    let (report, mut calls) = calls();
+    let _refusal = rig.proxy.on(windlass_test::Requests::patch::<ConfigMap>()).skip(1).fail(422);
+    rig.run(Controller::for_kind::<Thing>().owns::<ConfigMap>().reconcile(move |thing, cx| {
+        let report = report.clone();
+        async move {
+            cx.children(&thing).apply(map("a", "red")).await?;
+            let children = cx.children(&thing);
+            report((
+                children.apply(map("a", "blue")).await.is_ok(),
+                children.prune().await.is_ok(),
+            ));
+            std::future::pending().await
+        }
+    }));
+    want(&rig, &[]).await;
+    assert_eq!(calls.next().await, (false, true));
+    assert_eq!(rig.stored::<ConfigMap>("a").await["data"]["colour"], "red");
 }
 
 #[tokio::test]

@@ -31,6 +31,8 @@ pub(crate) fn apply_body<K: Object>(route: &Route, intent: &K) -> Result<Vec<u8>
             _ => true,
         });
     }
+    // Equal intents must give equal bodies, even if another crate turns on `preserve_order`.
+    intent.sort_all_objects();
     to_json(&typed(&route.endpoint.kind, intent))
 }
 

@@ -286,7 +286,7 @@ impl fmt::Debug for Client {
     }
 }
 
-fn to_json(value: &impl serde::Serialize) -> Result<Vec<u8>> {
+pub(crate) fn to_json(value: &impl serde::Serialize) -> Result<Vec<u8>> {
     let mut json = Vec::with_capacity(1000);
     serde_json::to_writer(&mut json, value).map(|()| json).map_err(unserializable)
 }

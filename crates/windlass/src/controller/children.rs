@@ -10,9 +10,9 @@ use kube::core::DynamicObject;
 use parking_lot::Mutex;
 
 use super::Context;
-use super::ledger::{ChildId, Owner};
+use super::ledger::{ChildId, Intent, Owner};
 use crate::cache::{Form, Record, Route, Uid};
-use crate::client::apply_body;
+use crate::client::{apply_body, to_json};
 use crate::digest::digest;
 use crate::error::invalid;
 use crate::{
@@ -91,12 +91,21 @@ impl<O: Object> Children<'_, O> {
             return Err(invalid(format!("{kind} {} is declared twice", id.1)));
         }
 
+        let stored = find(client, &route, &id.1).await?;
+        let standing = stored.as_ref().and_then(|stored| {
+            Some((stored, controller.ledger.standing_intent(&owner, &id, stored)?))
+        });
+        let text = digest(&to_json(&child)?);
+        if let Some((stored, _)) = standing.filter(|(_, last)| last.text == text) {
+            return stored.read();
+        }
         let body = apply_body(&route, &child)?;
-        let intent = digest(&body);
-        if let Some(stored) = find(client, &route, &id.1).await? {
-            if controller.ledger.is_current(&owner, &id, intent, &stored) {
-                return stored.read();
-            }
+        let intent = Intent { text, body: digest(&body) };
+        if let Some((stored, _)) = standing.filter(|(_, last)| last.body == intent.body) {
+            return stored.read();
+        }
+
+        if let Some(stored) = stored {
             self.claim(&owner, &stored).await?;
         }
         self.require_alive(self.owner)?;

@@ -30,10 +30,19 @@ struct Account {
     pruned_for: Option<u64>,
 }
 
+/// Two digests of a declared child. If either is the same, so is the child.
+#[derive(Clone, Copy)]
+pub(super) struct Intent {
+    /// Of the JSON that its type writes, which is quick to make but varies with a `HashMap`'s order.
+    pub(super) text: u64,
+    /// Of the body of its apply.
+    pub(super) body: u64,
+}
+
 /// The last apply of a child.
 #[derive(Clone, Copy)]
 struct Applied {
-    intent: u64,
+    intent: Intent,
     uid: Uid,
     version: Version,
     content: Option<u64>,
@@ -62,30 +71,28 @@ impl Ledger {
         primary.is_some_and(|primary| kind.is_none_or(|kind| kind.same_objects(primary.kind())))
     }
 
-    /// Whether applying `intent` again would change nothing.
-    pub(super) fn is_current(
+    /// What was last applied, if applying it again would not change `stored`.
+    pub(super) fn standing_intent(
         &self,
         owner: &Owner,
         id: &ChildId,
-        intent: u64,
         stored: &Record,
-    ) -> bool {
-        let last = self.accounts.lock().get(&owner.uid).and_then(|a| a.applied.get(id).copied());
-        let Some(last) = last.filter(|last| last.intent == intent && last.uid == stored.uid) else {
-            return false;
-        };
-        if last.version == stored.version {
-            return true;
+    ) -> Option<Intent> {
+        let last = *self.accounts.lock().get(&owner.uid)?.applied.get(id)?;
+        if last.uid != stored.uid {
+            return None;
         }
-        let same = last.content.is_some() && last.content == content(stored);
-        if same {
+        if last.version != stored.version {
+            if last.content? != content(stored)? {
+                return None;
+            }
             let applied = Applied { version: stored.version, ..last };
             self.update(owner, |account| _ = account.applied.insert(id.clone(), applied));
         }
-        same
+        Some(last.intent)
     }
 
-    pub(super) fn note_applied(&self, owner: &Owner, id: ChildId, intent: u64, stored: &Record) {
+    pub(super) fn note_applied(&self, owner: &Owner, id: ChildId, intent: Intent, stored: &Record) {
         let applied =
             Applied { intent, uid: stored.uid, version: stored.version, content: content(stored) };
         self.update(owner, |account| _ = account.applied.insert(id, applied));
