@@ -37,7 +37,7 @@ impl Programs {
     pub(crate) fn contestant(&self, contestant: Contestant) -> PathBuf {
         match contestant {
             Contestant::Windlass => self.rust_binary("bench-windlass"),
-            Contestant::Go => self.target.join("tools/bench-go"),
+            Contestant::Go => self.target.join("tools/go/bench"),
             Contestant::KubeRs => self.rust_binary("bench-kube-rs"),
         }
     }
@@ -46,6 +46,8 @@ impl Programs {
     pub(crate) fn binary(&self, contestant: Contestant, program: &str) -> PathBuf {
         match (contestant, program) {
             (Contestant::Windlass, "watch") => self.rust_binary("bench-windlass-watch"),
+            (Contestant::Windlass, "fake") => self.rust_binary("bench-windlass-fake"),
+            (Contestant::Go, "fake") => self.contestant(contestant).with_file_name("fake"),
             _ => self.contestant(contestant),
         }
     }
@@ -67,7 +69,8 @@ impl Programs {
         if contestants.contains(&Contestant::Go) {
             let mut go = Command::new("go");
             go.current_dir(Path::new(ROOT).join("bench/peers/go")).stdout(io::stderr());
-            go.args(["build", "-o"]).arg(self.contestant(Contestant::Go)).arg("./cmd/bench");
+            go.args(["build", "-o"]).arg(self.target.join("tools/go/"));
+            go.args(["./cmd/bench", "./cmd/fake"]);
             self.run("the Go peer", &mut go)?;
         }
         if contestants.contains(&Contestant::KubeRs) {

@@ -7,7 +7,8 @@ mod survey;
 mod tally;
 pub mod v2;
 
-use kube::core::GroupVersionKind;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::core::{GroupVersionKind, ObjectMeta};
 
 pub use kinds::{Measured, Parent, ParentSpec, ParentStatus, Router, dynamic_fingerprint, version};
 pub use protocol::{Report, serve};
@@ -17,6 +18,16 @@ pub use tally::Tally;
 
 /// How many reconciles every contestant may run at once.
 pub const WORKERS: u16 = 16;
+
+/// How many ConfigMaps of the fake workload share a label.
+pub const MAPS_PER_LABEL: usize = 10;
+
+/// What event number `index` is about.
+pub fn subject(index: u64) -> ConfigMap {
+    let (namespace, name) = (Some("default".into()), Some(format!("object-{index}")));
+    let metadata = ObjectMeta { namespace, uid: name.clone(), name, ..ObjectMeta::default() };
+    ConfigMap { metadata, ..ConfigMap::default() }
+}
 
 /// The namespace and name of the queue workload's key number `index`.
 pub fn queue_key(index: usize) -> (String, String) {

@@ -14,6 +14,9 @@
 //! | `kinds COUNT`, `namespaces COUNT` | `reach N`, likewise | reconciles; their objects' resource versions |
 //! | `children -` | `reach N` waits for the Nth finished generation of a Parent | generations; their children |
 //! | `verbs KIND:FILE` | `VERB N` applies the verb to each object of the file, writing N | objects; the replicas that a read saw |
+//! | `events REASON` | `record N` records N events | events |
+//! | `pages METRICS,STATUS` | `fail N` leaves N keys waiting; the driver fetches from the two addresses | reconciles |
+//! | `fake -` | `VERB N` calls an in-memory server N times | calls; the objects that came back |
 //! | `conversion PORT:FOLDER` | none: the driver calls it on loopback, and checks its objects | |
 //! | `webhook PORT:FOLDER` | none: the driver calls it on loopback, and checks its patches | |
 

@@ -4,8 +4,11 @@ mod children;
 mod churn;
 mod converge;
 mod conversion;
+mod events;
+mod fake;
 mod kinds;
 mod namespaces;
+mod pages;
 mod parents;
 mod queue;
 mod reads;
@@ -65,6 +68,12 @@ pub(crate) enum Workload {
     Views,
     /// A small operator's start, and what it costs while nothing happens
     Idle,
+    /// Kubernetes events, each about another object
+    Events,
+    /// A metrics scrape and the status page, with five times as many failing keys
+    Pages,
+    /// The test kit's in-memory API server, with half as many ConfigMaps
+    Fake,
     /// A cache that is limited to a hundredth as many namespaces
     Namespaces,
     /// A controller for each of a hundredth as many custom kinds
@@ -100,6 +109,9 @@ impl Workload {
             Self::Shard => shard::run(arena).await,
             Self::Views => views::run(arena).await,
             Self::Idle => namespaces::idle(arena).await,
+            Self::Events => events::run(arena).await,
+            Self::Pages => pages::run(arena).await,
+            Self::Fake => fake::run(arena).await,
             Self::Namespaces => namespaces::run(arena).await,
             Self::Kinds => kinds::run(arena).await,
         }

@@ -3,6 +3,7 @@
 
 mod children;
 mod converge;
+mod observe;
 mod queue;
 mod read;
 mod spread;
@@ -34,10 +35,12 @@ async fn main() -> Result<()> {
         "wait" => widget::cache(),
         _ => CacheConfig::new(),
     };
-    let mut builder = Manager::builder("bench").cache(cache);
-    if program == "webhook" || program == "conversion" {
-        builder = builder.webhooks(webhook::server(&argument));
-    }
+    let builder = Manager::builder("bench").cache(cache);
+    let builder = match program.as_str() {
+        "webhook" | "conversion" => builder.webhooks(webhook::server(&argument)),
+        "pages" => observe::with_pages(builder, &argument),
+        _ => builder,
+    };
     let manager = builder.build_from_flags(flags)?;
     let serve = async {
         match (program.as_str(), argument.as_str()) {
@@ -52,6 +55,8 @@ async fn main() -> Result<()> {
             ("verbs", argument) => verbs::run(&manager, argument).await,
             ("kinds", count) => spread::kinds(&manager, count.parse()?).await,
             ("namespaces", _) => spread::namespaces(&manager).await,
+            ("events", reason) => observe::events(&manager, reason).await,
+            ("pages", _) => observe::fail(&manager).await,
             _ => bail!("unknown program {program} {argument}"),
         }
     };

@@ -3,6 +3,7 @@
 
 mod children;
 mod converge;
+mod events;
 mod queue;
 mod read;
 mod spread;
@@ -45,6 +46,7 @@ async fn main() -> Result<()> {
         ("verbs", argument) => verbs::run(client, argument).await,
         ("kinds", count) => spread::kinds(client, count.parse()?).await,
         ("namespaces", count) => spread::namespaces(client, count.parse()?).await,
+        ("events", reason) => events::run(client, reason).await,
         _ => bail!("unknown program {program} {argument}"),
     }
 }

@@ -36,6 +36,8 @@ var programs = map[string]func(argument string){
 	"verbs":      verbs,
 	"kinds":      watchKinds,
 	"namespaces": watchNamespaces,
+	"events":     recordEvents,
+	"pages":      servePages,
 }
 
 func main() {
