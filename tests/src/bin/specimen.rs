@@ -109,6 +109,7 @@ async fn main() -> anyhow::Result<()> {
     let manager = builder.build_from_flags(args.manager)?;
     let (mut crd, mut controller) = (Crd::of::<Gadget>(), Controller::for_kind::<Gadget>());
     let issuer = Kind::new("cert-manager.io/v1", "Issuer");
+    let region = Kind::new("example.com/v1", "Region");
     for feature in args.with {
         match feature {
             Feature::Calls => manager.add(Runnable::new("calls", Group::Leader, async |cx| {
@@ -145,7 +146,11 @@ async fn main() -> anyhow::Result<()> {
                 controller = controller
                     .needs(Permission::on::<Secret>().get())
                     .needs(Permission::on::<Node>().edit())
-                    .needs(Permission::on::<Pod>().delete().in_own_namespace());
+                    .needs(Permission::on::<Pod>().delete().in_own_namespace())
+                    .needs(Permission::on::<ConfigMap>().create().in_all_namespaces())
+                    .needs(
+                        Permission::on_dynamic_cluster_scoped(region.clone(), "regions").create(),
+                    );
             }
             Feature::OtherConfiguration => {}
             Feature::AnyKind => {
@@ -160,6 +165,7 @@ async fn main() -> anyhow::Result<()> {
         }
     }
     if let Some(path) = args.crd {
+        anyhow::ensure!(manager.is_writing_manifests(), "--crd is only for `manifests`");
         let definition: CustomResourceDefinition = serde_json::from_slice(&std::fs::read(path)?)?;
         manager.add(Crd::from(definition))?;
     }

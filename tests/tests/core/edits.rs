@@ -28,12 +28,14 @@ async fn unknown_fields_survive_and_stay_with_their_list_item() {
         changed.spec.parts = ["c", "new", "a"].map(|name| Part { name: name.into() }).into();
         let updated = rig.client.update(&changed).await.unwrap();
         rig.client.add_finalizer(&updated, "core.test/hold").await.unwrap();
-        rig.client.edit_status(&updated, |status| status.seen = 1).await.unwrap();
+        let edited = rig.client.edit_status(&updated, |status| status.seen = 1).await.unwrap();
+        let status = Some(ThingStatus { seen: edited.status.as_ref().unwrap().seen + 1 });
+        rig.client.update_status(&Thing { status, ..Thing::clone(&edited) }).await.unwrap();
 
         let stored = rig.stored::<Thing>("one").await;
         let parts = json!([{"name": "c", "extra": 3}, {"name": "new"}, {"name": "a", "extra": 1}]);
         assert_eq!(stored["spec"], json!({"size": 1, "extra": true, "parts": parts}));
-        assert_eq!(stored["status"]["seen"], 1);
+        assert_eq!(stored["status"]["seen"], 2);
     }
 }
 

@@ -202,6 +202,16 @@ async fn bad_input_is_refused_before_any_request() {
 }
 
 #[tokio::test]
+async fn a_kind_can_be_cached_by_name() {
+    let kind = Kind::new("v1", "ConfigMap");
+    let rig = rig_with(|cache| cache.dynamic_kind(kind.clone(), CacheOptions::new())).await;
+    rig.other.create(&map("a", "red")).await.unwrap();
+    let maps = rig.client.dynamic(kind);
+    eventually(async || names(maps.list::<DynamicObject>(Query::all()).await)).is(["a"]).await;
+    assert_eq!(rig.requests(), [""; 0]);
+}
+
+#[tokio::test]
 async fn a_dynamic_kind_is_unknown_until_its_crd_arrives() {
     let rig = rig().await;
     let late = rig.client.dynamic(Kind::new("late.test/v1", "Late"));

@@ -66,7 +66,8 @@ async fn a_server_that_cannot_start_is_reported_with_its_log() {
 /// One test, because each start of an API server costs seconds.
 #[tokio::test]
 async fn a_private_plane_collects_garbage_rewinds_and_leaves_nothing() {
-    let plane = ControlPlane::builder().controller_manager().start().await.unwrap();
+    let collector = "--controllers=garbage-collector-controller";
+    let plane = ControlPlane::builder().controller_manager_flag(collector).start().await.unwrap();
     plane.install_crd::<Gadget>().await;
     let gadgets = Api::<Gadget>::default_namespaced(plane.kube_client());
     let maps = Api::<ConfigMap>::default_namespaced(plane.kube_client());

@@ -68,8 +68,10 @@ fn sharded_replicas_get_the_flag_and_may_manage_the_leases_of_their_namespace() 
 fn rights_follow_the_settings_of_the_cache_and_the_election() {
     let command_line = "--with=settings manifests --metrics=off -n own";
     let expected = [
+        "* configmaps[]: create",
         "* nodes[]: get list patch watch",
         "* services[]: get list watch",
+        "* regions[]: create",
         "own pods[]: delete",
         "locks leases[]: create",
         "locks leases[old-id]: get update watch",

@@ -98,6 +98,7 @@ async fn an_etcd_that_was_restored_or_wiped_is_followed() {
     plane.start_api_server().await;
     let empty = json!({"read": {}, "told": {}});
     within(20, "etcd wiped", async || assert_eq!(operator.audit()["pods"], empty)).await;
+    eventually(async || operator.audit()["widgets"]["told"].clone()).is(json!({})).await;
     plane.install_crd::<Widget>().await;
     scene.add("anew").await;
 }

@@ -27,6 +27,13 @@ async fn the_page_holds_the_users_metrics_and_the_processs_but_no_other_managers
     }
 }
 
+#[tokio::test]
+async fn a_certificate_that_is_missing_is_named() {
+    let builder = Stage::new().await.manager().metrics_address(ANY_PORT);
+    let error = builder.metrics_cert_files("/no/own.crt", "/no/own.key").build().unwrap_err();
+    assert!(error.to_string().contains("/no/own.crt"), "{error}");
+}
+
 async fn scrape(manager: &Manager, token: Option<&str>) -> (u16, String) {
     fetch(manager, "/metrics", token).await
 }

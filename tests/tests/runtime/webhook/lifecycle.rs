@@ -49,7 +49,10 @@ async fn readiness_follows_the_listener_alone() {
 async fn a_certificate_is_needed_only_when_webhooks_are_served() {
     let plane = ControlPlane::shared().await;
     let missing = || ServerConfig::new().address("127.0.0.1:0").cert_dir("no-such-folder");
+    let local = plane.local_webhooks();
+    let pem = |file| std::fs::read(local.cert_dir().join(file)).unwrap();
     for (config, with_webhook, fails) in [
+        (missing().cert_pem(pem("tls.crt"), pem("tls.key")), true, false),
         (missing(), false, false),
         (missing().enabled(false), true, false),
         (missing(), true, true),

@@ -48,6 +48,17 @@ fn webhooks_describe_themselves() {
 }
 
 #[test]
+fn conditions_and_reinvocation_reach_the_configuration() {
+    let webhook = Webhook::for_kind::<ConfigMap>().match_condition("named", "has(object.data)");
+    let server = offline(webhook.reinvoke().defaulter(stamp));
+    let registration = server.registration(&Destination::service("system", "hooks")).unwrap();
+    let webhook = json!(registration.mutating[0].webhooks)[0].take();
+    let conditions = json!([{"name": "named", "expression": "has(object.data)"}]);
+    assert_eq!(webhook["matchConditions"], conditions);
+    assert_eq!(webhook["reinvocationPolicy"], "IfNeeded");
+}
+
+#[test]
 fn what_could_never_be_called_is_refused_and_adds_nothing() {
     let maps = Webhook::for_kind::<ConfigMap>;
     let server = offline(maps().validator(allow));
