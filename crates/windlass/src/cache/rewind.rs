@@ -12,7 +12,10 @@ impl Informer {
     /// Stops trusting the store, which holds a history that the server has lost.
     pub(super) fn rewind(&self, partition: &Partition) {
         self.report(partition, Err(rewound()));
-        partition.state.write().rewound = true;
+        let mut state = partition.state.write();
+        state.rewound = true;
+        state.store.rewind();
+        drop(state);
         partition.distrust();
     }
 

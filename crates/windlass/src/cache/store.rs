@@ -125,6 +125,11 @@ impl Store {
         }
     }
 
+    /// Takes in that versions start over, so that later writes count as ahead of the watch again.
+    pub(super) fn rewind(&mut self) {
+        self.watermark = self.watermark.and(Some(Version::Number(0)));
+    }
+
     pub(super) fn start_list(&self) -> ListStart {
         ListStart(self.ticks)
     }

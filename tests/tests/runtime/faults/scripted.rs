@@ -239,3 +239,25 @@ async fn a_write_below_the_watch_reveals_a_rewind_if_it_surely_made_its_version(
         assert_eq!(script.names().await, [if write == "patch" { "a" } else { "restored" }]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn steady_writes_neither_cancel_the_list_after_a_rewind_nor_go_unseen() {
+    let script = Script::run(|asked, now| match asked {
+        Asked::List if now < SECOND => list("lost", 100),
+        Asked::List => {
+            let metadata = json!({"resourceVersion": "7"});
+            reply_after(SECOND * 3 / 2, 200, json!({"items": [], "metadata": metadata}))
+        }
+        Asked::Watch => reply_after(MINUTE, 200, ""),
+        Asked::Write => reply(200, item(&now.as_secs().to_string(), 6 + now.as_secs() as u32)),
+    });
+    let client = script.cluster.client().namespaced("a");
+    for second in 1..10 {
+        sleep(SECOND).await;
+        client.create(&map(&second.to_string())).await.unwrap();
+    }
+
+    assert!(is_watching(&script.cluster));
+    // The first write revealed the rewind, so the list has the last word on it.
+    assert_eq!(script.names().await, ["2", "3", "4", "5", "6", "7", "8", "9"]);
+}
