@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use windlass_test::ControlPlane;
 
-use crate::support::{find, manifests, specimen};
+use crate::support::{find, manifests, objects, specimen};
 
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[kube(group = "schemas.example.com", version = "v1", kind = "Sound")]
@@ -61,11 +61,15 @@ enum Either {
     Names(Vec<String>),
 }
 
-/// What `manifests` says of `definition`, once the server has been seen to agree.
-async fn verdict(definition: &Value) -> Result<(), String> {
+fn manifests_with(definition: &Value) -> Result<String, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, definition.to_string()).unwrap();
-    let ours = specimen(["--crd", file.path().to_str().unwrap(), "manifests"]).map(drop);
+    specimen(["--crd", file.path().to_str().unwrap(), "manifests"])
+}
+
+/// What `manifests` says of `definition`, once the server has been seen to agree.
+async fn verdict(definition: &Value) -> Result<(), String> {
+    let ours = manifests_with(definition).map(drop);
 
     let kind = GroupVersionKind::gvk("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
     let client = ControlPlane::shared().await.kube_client();
@@ -180,5 +184,21 @@ fn conditions_are_a_map_by_type() {
     let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
     let conditions = &status["properties"]["conditions"];
     assert_eq!(conditions["x-kubernetes-list-type"], "map");
+    assert_eq!(conditions["x-kubernetes-list-map-keys"], json!(["type"]));
+}
+
+#[test]
+fn conditions_are_a_map_in_an_adjusted_definition_too() {
+    let required = ["lastTransitionTime", "message", "reason", "status", "type"];
+    let fields = BTreeMap::from(required.map(|name| (name, json!({"type": "string"}))));
+    let condition = json!({"type": "object", "properties": fields, "required": required});
+    let definition = with_field(json!({
+        "type": "object",
+        "properties": {"conditions": {"type": "array", "items": condition}},
+    }));
+    let printed = objects(&manifests_with(&definition).unwrap());
+    let sounds = printed.iter().find(|it| it["spec"]["names"]["kind"] == "Sound").unwrap();
+    let spec = &sounds["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"];
+    let conditions = &spec["properties"]["field"]["properties"]["conditions"];
     assert_eq!(conditions["x-kubernetes-list-map-keys"], json!(["type"]));
 }

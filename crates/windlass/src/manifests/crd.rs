@@ -10,7 +10,7 @@ use kube::{CustomResourceExt, ResourceExt};
 use super::schema;
 use super::webhooks::Webhooks;
 use crate::error::invalid;
-use crate::object::definition_of;
+use crate::object::{completed, definition_of};
 use crate::{Result, panic};
 
 /// Says that the operator defines a custom kind. Give it to [`Manager::add`](crate::Manager::add).
@@ -72,10 +72,10 @@ impl Crd {
     }
 }
 
-/// A definition that was built or adjusted by hand.
+/// A definition that was built or adjusted by hand. Its conditions are keyed as in [`Crd::of`].
 impl From<CustomResourceDefinition> for Crd {
     fn from(definition: CustomResourceDefinition) -> Self {
-        let name = definition.name_any();
+        let (name, definition) = (definition.name_any(), completed(definition));
         Self { name, stored: Arc::new(move || definition.clone()), others: Vec::new() }
     }
 }

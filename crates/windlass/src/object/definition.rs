@@ -7,7 +7,10 @@ use kube::CustomResourceExt;
 
 /// The derived definition of `K`, completed as manifests and the test kit both install it.
 pub fn definition_of<K: CustomResourceExt>() -> CustomResourceDefinition {
-    let mut definition = K::crd();
+    completed(K::crd())
+}
+
+pub(crate) fn completed(mut definition: CustomResourceDefinition) -> CustomResourceDefinition {
     let schemas = definition.spec.versions.iter_mut().filter_map(|v| v.schema.as_mut());
     schemas.filter_map(|schema| schema.open_api_v3_schema.as_mut()).for_each(key_conditions);
     definition

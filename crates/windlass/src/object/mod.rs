@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use conditions::Conditions;
+pub(crate) use definition::completed;
 pub use definition::definition_of;
 pub use key::{AsKey, Key};
 pub(crate) use kind::Endpoint;
