@@ -368,8 +368,14 @@ impl Informer {
     }
 
     /// Waits until there is something to work with: one failing namespace holds up no other.
-    pub(crate) async fn usable(&self) {
+    pub(super) async fn usable(&self) {
         self.wait_until(|| self.is_usable()).await;
+    }
+
+    /// Whether a watch of less than `form` is still to be replaced.
+    pub(super) fn is_growing_to(&self, form: Form) -> bool {
+        let lacks = |state: &State| state.synced.is_some_and(|synced| synced < form);
+        self.count(|state| lacks(state) && state.problem.is_none()) > 0
     }
 
     pub(super) fn is_usable(&self) -> bool {

@@ -395,6 +395,15 @@ impl InformerHandle {
         }))
     }
 
+    /// Like [`Informer::usable`], but also waits for the lists that this handle's view needs.
+    /// Until then a deletion would be kept back, and no list would make up for it.
+    pub(crate) fn complete(&self) -> impl Future<Output = ()> + use<> {
+        let (informer, form) = (self.informer.clone(), self.form);
+        async move {
+            informer.wait_until(|| informer.is_usable() && !informer.is_growing_to(form)).await;
+        }
+    }
+
     /// Keeps the informer running for as long as the cache does.
     fn keep(mut self) {
         self.cache = Weak::new();

@@ -124,8 +124,8 @@ impl<R: Request> Engine<R> {
     async fn run(self, stop: CancellationToken) {
         let Self { mut settings, sources, primary, reconciler, queue, client, events, probe } =
             self;
-        let informers = sources.iter().filter_map(|source| source.informer.as_deref().cloned());
-        let synced = wait_for_caches(primary.as_deref(), informers.collect());
+        let watched = sources.iter().filter_map(|source| source.informer.as_ref());
+        let synced = wait_for_caches(primary.as_deref(), watched.collect());
         if stop.run_until_cancelled(synced).await.is_none() {
             return;
         }
@@ -196,12 +196,12 @@ impl<R: Request> Engine<R> {
     }
 }
 
-async fn wait_for_caches(primary: Option<&Arc<Informer>>, watched: Vec<Arc<Informer>>) {
+async fn wait_for_caches(primary: Option<&Arc<Informer>>, watched: Vec<&InformerHandle>) {
     if let Some(primary) = primary {
         primary.served().await;
     }
     for informer in watched {
-        informer.usable().await;
+        informer.complete().await;
     }
 }
 

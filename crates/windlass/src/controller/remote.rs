@@ -89,10 +89,10 @@ async fn follow<R: Request>(plug: &Plug<R>, mut watch: impl FnMut(&str) -> Optio
             let connection = connections.entry(name).or_insert_with_key(|name| {
                 let mut tasks = JoinSet::new();
                 let source = watch(name).map(|source| source.prepare(member.cluster.cache()));
-                if let Some(informer) = source.as_ref().and_then(|s| s.informer.as_deref()) {
-                    let (informer, taps) = (informer.clone(), plug.taps.clone());
+                if let Some(informer) = source.as_ref().and_then(|s| s.informer.as_ref()) {
+                    let (complete, taps) = (informer.complete(), plug.taps.clone());
                     tasks.spawn(async move {
-                        informer.usable().await;
+                        complete.await;
                         taps.replay_primary();
                     });
                 }

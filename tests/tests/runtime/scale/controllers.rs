@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use futures::FutureExt;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::json;
 use tokio::sync::Semaphore;
-use windlass::LeaderElection;
 use windlass::prelude::*;
-use windlass_behaviour::{Stage, start};
-use windlass_test::eventually;
+use windlass::{CacheConfig, CacheOptions, LeaderElection};
+use windlass_behaviour::{Stage, object, start};
+use windlass_test::{MemoryServer, Requests, eventually};
 
 use super::operator::Operator;
 use super::support::{Seen, builder, create_part, each, install_own_kind, own_kind, status};
@@ -135,4 +135,35 @@ async fn a_standby_frees_a_controller_that_never_ran() {
     eventually(cached).is(json!([1])).await;
     assert!(standby.remove_controller("configmap").await);
     assert_eq!((cached().await, seen.all()), (json!([]), Vec::new()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_controller_that_needs_more_than_the_cached_metadata_misses_no_deletion() {
+    let server = MemoryServer::new();
+    let parent: Secret = server.add(object(json!({"metadata": {"name": "parent"}})));
+    let mut child: ConfigMap =
+        object(json!({"metadata": {"namespace": "default", "name": "child"}}));
+    child.set_controller(&parent).unwrap();
+    let stored = server.add(child.clone());
+    let cache = CacheConfig::new().kind::<Metadata<ConfigMap>>(CacheOptions::new());
+    let manager = Manager::builder("late").config(server.config()).cache(cache).build().unwrap();
+    let operator = server.start(manager);
+    operator.manager().cache().wait_for_sync().await;
+
+    let list = server.on(Requests::list::<ConfigMap>()).times(1).delay(Duration::from_secs(2));
+    let keeper = Controller::for_kind::<Secret>().owns::<ConfigMap>().reconcile(move |_, cx| {
+        let child = child.clone();
+        async move {
+            if cx.client().get::<ConfigMap>(child.key()).await?.is_none() {
+                cx.client().create(&child).await?;
+            }
+            Ok(Action::done())
+        }
+    });
+    operator.manager().add(keeper).unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(list.hits(), 1);
+    server.client().delete(&stored).await.unwrap();
+
+    eventually(async || server.get::<ConfigMap>("child").is_some()).is(true).await;
 }
