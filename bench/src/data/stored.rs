@@ -50,7 +50,10 @@ impl Stored {
         let etcd = Etcd::connect(plane).await?;
         let mut stored =
             Self { dataset, etcd, records: Vec::new(), next_to_update: 0, newest_version: 0 };
-        stored.refill().await?;
+        for _ in 0..stored.dataset.count {
+            stored.add_next().await?;
+        }
+        stored.wait_until_served().await;
         Ok(stored)
     }
 
@@ -72,24 +75,18 @@ impl Stored {
         Ok(&self.records[index])
     }
 
-    /// Deletes objects, one by one, until `count` are left.
-    pub async fn truncate(&mut self, count: usize) -> Result<()> {
-        for gone in self.records.split_off(count.min(self.records.len())) {
-            let folder = self.dataset.kind.folder();
-            self.newest_version = self.etcd.delete(folder, &gone.namespace, &gone.name).await?;
-        }
-        self.wait_until_served().await;
+    /// Deletes the last of the objects.
+    pub async fn delete_last(&mut self) -> Result<()> {
+        let gone = self.records.pop().context("no objects")?;
+        let folder = self.dataset.kind.folder();
+        self.newest_version = self.etcd.delete(folder, &gone.namespace, &gone.name).await?;
         Ok(())
     }
 
-    /// Stores the objects of the dataset that are missing.
-    pub async fn refill(&mut self) -> Result<()> {
-        for index in self.records.len()..self.dataset.count {
-            let record = self.put(index, 0).await?;
-            self.records.push(record);
-        }
-        self.wait_until_served().await;
-        Ok(())
+    /// Stores the first object of the dataset that is missing.
+    pub async fn add_next(&mut self) -> Result<&Record> {
+        let record = self.put(self.records.len(), 0).await?;
+        Ok(self.records.push_mut(record))
     }
 
     /// Waits until the API server has seen every change so far.
