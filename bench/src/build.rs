@@ -87,6 +87,13 @@ impl Programs {
         let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
         cargo.current_dir(Path::new(ROOT).join(folder)).stdout(io::stderr());
         cargo.arg("build").args((!self.debug).then_some("--release"));
+        // `cargo run` sets these and ring's build script watches them, so each run would rebuild.
+        for (name, _) in env::vars_os() {
+            let starts_with = |prefix| name.to_string_lossy().starts_with(prefix);
+            if starts_with("CARGO_PKG_") || starts_with("CARGO_MANIFEST_") {
+                cargo.env_remove(name);
+            }
+        }
         cargo
     }
 
