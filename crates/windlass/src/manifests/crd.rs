@@ -75,8 +75,8 @@ impl Crd {
 /// A definition that was built or adjusted by hand. Its conditions are keyed as in [`Crd::of`].
 impl From<CustomResourceDefinition> for Crd {
     fn from(definition: CustomResourceDefinition) -> Self {
-        let (name, definition) = (definition.name_any(), completed(definition));
-        Self { name, stored: Arc::new(move || definition.clone()), others: Vec::new() }
+        let name = definition.name_any();
+        Self { name, stored: Arc::new(move || completed(definition.clone())), others: Vec::new() }
     }
 }
 
