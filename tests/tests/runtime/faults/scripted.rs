@@ -99,10 +99,14 @@ fn item(name: &str, version: u32) -> Value {
     json!({"metadata": {"namespace": "a", "name": name, "uid": name, "resourceVersion": version}})
 }
 
+fn list_after(delay: Duration, items: &[Value], version: u32) -> Reply {
+    let metadata = json!({"resourceVersion": version.to_string(), "continue": ""});
+    reply_after(delay, 200, json!({"items": items, "metadata": metadata}))
+}
+
 /// A list of one object, which is at the list's own version.
 fn list(name: &str, version: u32) -> Reply {
-    let metadata = json!({"resourceVersion": version.to_string(), "continue": ""});
-    reply(200, json!({"items": [item(name, version)], "metadata": metadata}))
+    list_after(Duration::ZERO, &[item(name, version)], version)
 }
 
 fn failure_in_stream(code: u16) -> String {
@@ -190,10 +194,7 @@ async fn a_watch_that_outlives_its_timeout_is_replaced() {
 async fn a_slow_list_may_finish_after_the_watch_has_missed_a_write() {
     let script = Script::run(|asked, now| match asked {
         Asked::List if now < SECOND => list("a", 1),
-        Asked::List => {
-            let metadata = json!({"resourceVersion": "9"});
-            reply_after(25 * SECOND, 200, json!({"items": [item("b", 9)], "metadata": metadata}))
-        }
+        Asked::List => list_after(25 * SECOND, &[item("b", 9)], 9),
         Asked::Watch => reply_after(1000 * MINUTE, 200, ""),
         Asked::Write => reply(200, item("a", 2)),
     });
@@ -244,10 +245,7 @@ async fn a_write_below_the_watch_reveals_a_rewind_if_it_surely_made_its_version(
 async fn steady_writes_neither_cancel_the_list_after_a_rewind_nor_go_unseen() {
     let script = Script::run(|asked, now| match asked {
         Asked::List if now < SECOND => list("lost", 100),
-        Asked::List => {
-            let metadata = json!({"resourceVersion": "7"});
-            reply_after(SECOND * 3 / 2, 200, json!({"items": [], "metadata": metadata}))
-        }
+        Asked::List => list_after(SECOND * 3 / 2, &[], 7),
         Asked::Watch => reply_after(MINUTE, 200, ""),
         Asked::Write => reply(200, item(&now.as_secs().to_string(), 6 + now.as_secs() as u32)),
     });
